@@ -1,1 +1,70 @@
-fn main() {}
+//! The command line of `cargo xtask`, which does the project's developer chores.
+
+mod command;
+mod home;
+mod interrupt;
+mod packages;
+mod servers;
+mod test;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::home::Home;
+
+/// Developer chores for rowtide.
+///
+/// Programs and data go in /var/tmp/rowtide-UID, or in the directory that ROWTIDE_XTASK_HOME names.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Chore {
+    /// Start or stop database servers that outlive this command
+    #[command(subcommand)]
+    Servers(ServersAction),
+    /// Run every test against real servers, starting those that the environment does not name
+    Test {
+        /// Passed on to `cargo test`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        cargo_args: Vec<OsString>,
+    },
+}
+
+#[derive(Subcommand)]
+enum ServersAction {
+    /// Start them, and print their URLs for `eval "$(cargo xtask servers start)"`
+    Start,
+    /// Stop them and delete their data
+    Stop,
+}
+
+fn main() -> ExitCode {
+    let outcome = run(Chore::parse());
+    // Whatever failed after a signal failed because of it, and is not worth a message.
+    if let Some(code) = interrupt::exit_code() {
+        return code;
+    }
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(chore: Chore) -> Result<ExitCode> {
+    interrupt::catch()?;
+    let home = Home::open()?;
+    match chore {
+        Chore::Servers(ServersAction::Start) => servers::standing::start(&home)?,
+        Chore::Servers(ServersAction::Stop) => servers::standing::stop(&home)?,
+        Chore::Test { cargo_args } => return test::run(&home, &cargo_args),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The root of the checkout.
+fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("xtask is in crates/xtask")
+}

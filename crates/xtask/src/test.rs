@@ -1,0 +1,61 @@
+//! `cargo xtask test`: the workspace's tests, with every server that they need.
+
+use std::env;
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use fs_err as fs;
+
+use crate::command::{Run, cargo};
+use crate::home::Home;
+use crate::servers::temporary::TemporarySet;
+use crate::servers::tls::Certificates;
+use crate::servers::{Settings, engine};
+
+/// Makes a test fail, rather than stand aside, when it finds no server.
+const REQUIRE_SERVERS: &str = "ROWTIDE_TEST_REQUIRE_SERVERS";
+/// Names the authority behind every server's certificate for `localhost`.
+const CA_FILE: &str = "ROWTIDE_TEST_CA_FILE";
+
+/// Runs `cargo test` and returns its status.
+pub fn run(home: &Home, cargo_args: &[OsString]) -> Result<ExitCode> {
+    let mut missing = Vec::new();
+    for &engine in engine::ALL {
+        if env::var_os(engine.variable()).is_some_and(|url| !url.is_empty()) {
+            eprintln!("Using the server in {}", engine.variable());
+        } else {
+            missing.push(engine);
+        }
+    }
+    let certificates = Certificates::for_localhost()?;
+    let settings = Settings { skip_fsync: true, tls: Some(&certificates) };
+    let set = TemporarySet::start(home, &missing, settings)?;
+
+    let mut tests = cargo();
+    tests.arg("test");
+    // Beside `--workspace`, cargo would ignore a choice of package.
+    if !names_a_package(cargo_args) {
+        tests.arg("--workspace");
+    }
+    tests.args(cargo_args).env(REQUIRE_SERVERS, "1");
+    tests.envs(set.servers().iter().map(|server| (server.engine.variable(), server.url())));
+    if set.servers().iter().filter(|server| server.has_certificate).count() == engine::ALL.len() {
+        let file = set.directory().join("ca.pem");
+        fs::write(&file, &certificates.authority)?;
+        tests.env(CA_FILE, file);
+    } else if env::var_os(CA_FILE).is_none() {
+        eprintln!("note: {CA_FILE} stays unset, since not every server has our certificate");
+    }
+
+    let code = tests.attend()?.code().and_then(|code| u8::try_from(code).ok());
+    Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+fn names_a_package(cargo_args: &[OsString]) -> bool {
+    cargo_args
+        .iter()
+        .map(|arg| arg.to_string_lossy())
+        .take_while(|arg| arg != "--")
+        .any(|arg| arg.starts_with("-p") || arg.starts_with("--package"))
+}
