@@ -1,0 +1,45 @@
+//! The end-to-end tests: stories about the `rowtide` binary, one module per topic.
+//!
+//! Names such as `c1_` or `k3_` number the kinds of fault that sync tools are known for: in finding changes (C), in
+//! keys and constraints (K), and in values (V).
+
+mod changes;
+mod connections;
+mod fixtures;
+mod foreign_keys;
+mod guards;
+mod interruptions;
+mod keys;
+mod options;
+mod output;
+mod refusals;
+mod samples;
+mod sources;
+mod types;
+mod unique_values;
+mod usage;
+mod verify;
+
+use std::process::ExitCode;
+
+use rowtide_tests::Suite;
+
+fn main() -> ExitCode {
+    let mut suite = Suite::default();
+    suite.topic("samples", samples::register);
+    suite.topic("interruptions", interruptions::register);
+    suite.topic("changes", changes::register);
+    suite.topic("keys", keys::register);
+    suite.topic("unique_values", unique_values::register);
+    suite.topic("foreign_keys", foreign_keys::register);
+    suite.topic("types", types::register);
+    suite.topic("refusals", refusals::register);
+    suite.topic("guards", guards::register);
+    suite.topic("options", options::register);
+    suite.topic("output", output::register);
+    suite.topic("verify", verify::register);
+    suite.topic("sources", sources::register);
+    suite.topic("connections", connections::register);
+    suite.topic("usage", usage::register);
+    suite.run()
+}

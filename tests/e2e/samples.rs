@@ -1,0 +1,111 @@
+//! Whole databases, loaded, changed and synced again: Chinook, and the shop of the README.
+
+use std::fs;
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use rowtide_tests::{Database, Directions, Engine, Link, Need, Suite, checkout};
+
+pub fn register(suite: &mut Suite) {
+    suite.story_needing(&[Need::Path(chinook_folder())], "chinook", Directions::all(), chinook);
+    suite.story("shop", Directions::each_target(), shop);
+    suite.trial("shop_file_matches_its_script", &[], shop_file_matches_its_script);
+}
+
+fn chinook_folder() -> PathBuf {
+    checkout().join("../shared/samples/chinook")
+}
+
+/// 4 inserts, 12 updates and 19 deletes.
+const CHINOOK_CHANGES: &str = r#"
+    INSERT INTO "Artist" VALUES (276, 'Große Kapelle');
+    INSERT INTO "Album" VALUES (348, 'First Recordings', 276);
+    INSERT INTO "Track" VALUES (3504, 'Overture', 348, 1, 1, NULL, 200000, 4000000, 1.29);
+    INSERT INTO "PlaylistTrack" VALUES (1, 3504);
+    UPDATE "Track" SET "UnitPrice" = 1.49, "Composer" = NULL WHERE "AlbumId" = 1;
+    UPDATE "Invoice" SET "InvoiceDate" = '2025-06-07 08:09:10' WHERE "InvoiceId" = 2;
+    UPDATE "Employee" SET "ReportsTo" = 1 WHERE "EmployeeId" = 7;
+    DELETE FROM "Employee" WHERE "EmployeeId" = 8;
+    DELETE FROM "InvoiceLine" WHERE "InvoiceId" = 1;
+    DELETE FROM "Invoice" WHERE "InvoiceId" = 1;
+    DELETE FROM "PlaylistTrack" WHERE "PlaylistId" = 16"#;
+
+fn chinook(link: Link) {
+    let file = format!("{:?}.sql", link.source.engine().family()).to_lowercase();
+    let script = fs::read_to_string(chinook_folder().join(file)).expect("the script of Chinook");
+    // What comes before the first table would drop and create a database of its own.
+    link.source.execute(&script[script.find("CREATE TABLE").expect("a table")..]);
+    assert_first_load(link, 15_607, 11);
+
+    let in_snake_case = link.source.tables().contains(&"playlist_track".to_owned());
+    link.source.execute(&if in_snake_case {
+        snake_case_names(CHINOOK_CHANGES)
+    } else {
+        CHINOOK_CHANGES.to_owned()
+    });
+    assert_catches_up(link, 16, 19);
+}
+
+/// Turns each `"QuotedName"` into `quoted_name`.
+fn snake_case_names(sql: &str) -> String {
+    let snake_case = |name: &str| {
+        let words = name.as_bytes().chunk_by(|_, next| next.is_ascii_lowercase());
+        words.map(String::from_utf8_lossy).join("_").to_lowercase()
+    };
+    sql.split('"')
+        .enumerate()
+        .map(|(at, part)| if at % 2 == 1 { snake_case(part) } else { part.to_owned() })
+        .collect()
+}
+
+fn shop(link: Link) {
+    copy_shop_to(link.source);
+    assert_first_load(link, 100, 3);
+    link.target.assert_constraints(["unique products(sku)", "index orders(placed_at)"]);
+
+    link.source.execute(
+        "INSERT INTO customers VALUES (11, 'Ferry Terminal', NULL, 'DK');
+         INSERT INTO orders VALUES (26, 11, '2024-04-01 09:30:00', NULL, 'First order');
+         INSERT INTO order_lines VALUES (26, 1, 1, 2, 22.40);
+         UPDATE products SET price = 22.40, in_stock = 0 WHERE id = 1;
+         DELETE FROM orders WHERE id = 1",
+    );
+    assert_catches_up(link, 4, 3);
+    let espresso = "1 | COF-ESP | Espresso beans, 1 kg | 22.4 | 0";
+    link.target.assert_rows("SELECT * FROM products WHERE id = 1", &[espresso]);
+}
+
+fn shop_file_matches_its_script() {
+    let [file, script] = [Engine::Sqlite; 2].map(Database::create);
+    copy_shop_to(&file);
+    script.execute(
+        &fs::read_to_string(checkout().join("examples/shop.sql")).expect("the shop's script"),
+    );
+
+    file.assert_equals(&script);
+    let definitions = "SELECT name, sql FROM sqlite_schema";
+    assert_eq!(file.rows(definitions), script.rows(definitions));
+}
+
+fn copy_shop_to(database: &Database) {
+    fs::write(database.file(), fs::read(checkout().join("examples/shop.db")).expect("the shop"))
+        .expect("a copy");
+}
+
+fn assert_first_load(link: Link, rows: u64, foreign_keys: usize) {
+    link.sync().assert_changed(rows, 0);
+    link.target.assert_equals(link.source);
+
+    let constraints = link.source.constraints();
+    assert_eq!(
+        constraints.iter().filter(|constraint| constraint.starts_with("foreign key")).count(),
+        foreign_keys
+    );
+    link.target.assert_constraints(constraints);
+}
+
+fn assert_catches_up(link: Link, written: u64, deleted: u64) {
+    link.sync().assert_changed(written, deleted);
+    link.target.assert_equals(link.source);
+    link.assert_settled();
+}

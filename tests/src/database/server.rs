@@ -1,0 +1,128 @@
+//! A database on a server: its logins, and the connections that rowtide has to it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+
+use url::{Url, form_urlencoded};
+
+use super::{Database, PASSWORD};
+use crate::session::Session;
+use crate::time::wait_until;
+
+/// Idle superuser sessions, kept because logging in costs more than most of what they do.
+static SUPERUSERS: Mutex<Vec<Session>> = Mutex::new(Vec::new());
+
+impl Database {
+    /// Lets the login of [`Self::reader_url`] see the open transactions of others.
+    pub fn show_transactions_to_reader(&self) {
+        self.as_superuser(|session| {
+            session.execute(&self.named(self.engine.server().show_transactions))
+        });
+    }
+
+    /// Keeps everyone from reading a table until the returned session is dropped.
+    #[must_use]
+    pub fn lock_table(&self, table: &str) -> Session {
+        let session = self.session();
+        session.execute(&self.engine.server().lock_table.replace("{table}", table));
+        session
+    }
+
+    /// Whether one of rowtide's connections is waiting for a lock.
+    pub fn blocks_rowtide(&self) -> bool {
+        !self.connections(self.engine.server().blocked).is_empty()
+    }
+
+    /// Waits until the server has noticed that a killed run is gone.
+    pub fn wait_for_disconnection(&self) {
+        if self.engine.is_server() {
+            wait_until("rowtide's connections have closed", || {
+                self.connections("1 = 1").is_empty()
+            });
+        }
+    }
+
+    /// Ends the connection that holds rowtide's lock on this target, as a network fault would.
+    pub fn cut_lock_connection(&self) {
+        let server = self.engine.server();
+        let holders = self.connections(server.holds_lock);
+        assert!(!holders.is_empty(), "no connection holds the lock");
+        for id in &holders {
+            self.as_superuser(|session| session.execute(&server.disconnect.replace("{id}", id)));
+        }
+        wait_until("the lock is free", || {
+            self.connections("1 = 1").iter().all(|id| !holders.contains(id))
+        });
+    }
+
+    pub(super) fn create_on_server(&self) {
+        let server = self.engine.server();
+        self.as_superuser(|session| {
+            for sql in server.create {
+                session.execute(&self.named(sql).replace("{password}", PASSWORD));
+            }
+        });
+        if let Some(grant) = server.grant_select {
+            self.execute(&self.named(grant));
+        }
+    }
+
+    /// Reports a failure without panicking, since this also runs while a failed story unwinds.
+    pub(super) fn drop_from_server(&self) {
+        let dropped = catch_unwind(AssertUnwindSafe(|| {
+            for sql in self.engine.server().drop {
+                self.as_superuser(|session| session.execute(&self.named(sql)));
+            }
+        }));
+        if dropped.is_err() {
+            eprintln!("warning: the database {} may be left on {:?}", self.name(), self.engine);
+        }
+    }
+
+    pub(super) fn login_url(&self, role: &str) -> Url {
+        let mut url = self.engine.superuser_url();
+        let password: String = form_urlencoded::byte_serialize(PASSWORD.as_bytes()).collect();
+        url.set_username(&format!("{}_{role}", self.name())).expect("a URL with a host");
+        url.set_password(Some(&password)).expect("a URL with a host");
+        url.set_path(&self.name());
+        url
+    }
+
+    pub(super) fn session_url(&self) -> String {
+        (self.engine.server().session_url)(self.engine.superuser_url(), self.login_url("owner"))
+            .into()
+    }
+
+    fn connections(&self, condition: &str) -> Vec<String> {
+        let query = format!("{} AND ({condition})", self.named(self.engine.server().connections));
+        self.as_superuser(|session| session.rows(&query))
+    }
+
+    fn name(&self) -> String {
+        self.directory
+            .path()
+            .file_name()
+            .expect("a directory's name")
+            .to_string_lossy()
+            .to_lowercase()
+    }
+
+    fn named(&self, sql: &str) -> String {
+        sql.replace("{db}", &self.name())
+    }
+
+    fn as_superuser<T>(&self, work: impl FnOnce(&Session) -> T) -> T {
+        let session = self
+            .idle_superuser()
+            .unwrap_or_else(|| Session::open(self.engine, self.engine.superuser_url().as_str()));
+        let result = work(&session);
+        SUPERUSERS.lock().unwrap().push(session);
+        result
+    }
+
+    fn idle_superuser(&self) -> Option<Session> {
+        let mut idle = SUPERUSERS.lock().unwrap();
+        let at = idle.iter().position(|session| session.engine() == self.engine)?;
+        Some(idle.swap_remove(at))
+    }
+}

@@ -1,0 +1,68 @@
+//! SQLite, through rusqlite.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+
+use super::{Cells, Client, Dialect, bytes_text, float_text};
+
+pub(super) static DIALECT: Dialect = Dialect {
+    connect,
+    words: &[
+        ("{double}", "DOUBLE"),
+        ("{identity}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
+        ("{kept_stamp}", "DATETIME"),
+        ("{now}", "CURRENT_TIMESTAMP"),
+        ("{precise_stamp}", "TEXT"),
+        ("{stamp}", "DATETIME"),
+        ("{uuid}", "CHAR(36)"),
+    ],
+    tables: "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
+    constraints: r#"
+        SELECT 'primary key', t.name, group_concat(c.name, ',' ORDER BY c.pk), NULL
+        FROM sqlite_schema t, pragma_table_info(t.name) c
+        WHERE t.type = 'table' AND c.pk > 0 GROUP BY t.name
+        UNION ALL
+        SELECT iif(i."unique", 'unique', 'index'), t.name, group_concat(c.name, ',' ORDER BY c.seqno), NULL
+        FROM sqlite_schema t, pragma_index_list(t.name) i, pragma_index_info(i.name) c
+        WHERE t.type = 'table' AND i.origin <> 'pk' GROUP BY t.name, i.name
+        UNION ALL
+        SELECT 'foreign key', t.name, group_concat(f."from", ',' ORDER BY f.seq), f."table"
+        FROM sqlite_schema t, pragma_foreign_key_list(t.name) f
+        WHERE t.type = 'table' GROUP BY t.name, f.id"#,
+    server: None,
+};
+
+fn connect(url: &str) -> Result<Box<dyn Client>> {
+    let connection = Connection::open(url.trim_start_matches("sqlite:"))?;
+    connection.busy_timeout(Duration::from_secs(60))?;
+    connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = OFF")?;
+    Ok(Box::new(connection))
+}
+
+impl Client for Connection {
+    fn execute(&mut self, sql: &str) -> Result<()> {
+        Ok(self.execute_batch(sql)?)
+    }
+
+    fn query(&mut self, sql: &str) -> Result<Vec<Cells>> {
+        let mut statement = self.prepare(sql)?;
+        let width = statement.column_count();
+        let rows = statement.query_map([], |row| {
+            (0..width).map(|column| row.get_ref(column).map(text)).collect()
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+}
+
+fn text(value: ValueRef) -> Option<String> {
+    match value {
+        ValueRef::Null => None,
+        ValueRef::Integer(integer) => Some(integer.to_string()),
+        ValueRef::Real(real) => Some(float_text(real)),
+        ValueRef::Text(text) => Some(String::from_utf8_lossy(text).into_owned()),
+        ValueRef::Blob(bytes) => Some(bytes_text(bytes)),
+    }
+}
