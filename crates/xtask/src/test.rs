@@ -40,16 +40,28 @@ pub fn run(home: &Home, cargo_args: &[OsString]) -> Result<ExitCode> {
     }
     tests.args(cargo_args).env(REQUIRE_SERVERS, "1");
     tests.envs(set.servers().iter().map(|server| (server.engine.variable(), server.url())));
-    if set.servers().iter().filter(|server| server.has_certificate).count() == engine::ALL.len() {
-        let file = set.directory().join("ca.pem");
-        fs::write(&file, &certificates.authority)?;
-        tests.env(CA_FILE, file);
-    } else if env::var_os(CA_FILE).is_none() {
-        eprintln!("note: {CA_FILE} stays unset, since not every server has our certificate");
+    match authorities(&set, &certificates)? {
+        Some(authorities) => {
+            let file = set.directory().join("ca.pem");
+            fs::write(&file, authorities)?;
+            tests.env(CA_FILE, file);
+        }
+        None => {
+            eprintln!("note: {CA_FILE} stays unset, since not every server has our certificate")
+        }
     }
 
     let code = tests.attend()?.code().and_then(|code| u8::try_from(code).ok());
     Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+/// The authorities that between them vouch for every server, if there are such.
+fn authorities(set: &TemporarySet, ours: &Certificates) -> Result<Option<String>> {
+    if let Some(theirs) = env::var_os(CA_FILE) {
+        return Ok(Some(format!("{}\n{}", fs::read_to_string(theirs)?, ours.authority)));
+    }
+    let certified = set.servers().iter().filter(|server| server.has_certificate).count();
+    Ok((certified == engine::ALL.len()).then(|| ours.authority.clone()))
 }
 
 fn names_a_package(cargo_args: &[OsString]) -> bool {

@@ -102,6 +102,8 @@ impl<'a> Instance<'a> {
     pub fn command(&self, program: &str) -> Result<Command> {
         let mut command = self.programs.command(program)?;
         command.current_dir(&self.private).env("HOME", &self.private).env("TMPDIR", &self.private);
+        // The same on every machine, and the same as in the Docker images.
+        command.env("TZ", "UTC");
         self.account.assume(&mut command);
         Ok(command)
     }

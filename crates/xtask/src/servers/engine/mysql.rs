@@ -41,6 +41,8 @@ impl Engine for MySql {
 
     fn server(&self, instance: &Instance) -> Result<Command> {
         let mut server = server(instance, "mysqld")?;
+        // MySQL's own default, which conda-forge's build changes to utf8mb3.
+        server.arg("--character-set-server=utf8mb4");
         // The X protocol would claim a fixed port, on every interface.
         server.arg("--mysqlx=OFF");
         Ok(server)

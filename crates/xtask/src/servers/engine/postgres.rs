@@ -24,8 +24,11 @@ impl Engine for Postgres {
         &[
             Origin::Packages(Packages::Conda(&["postgresql=18"])),
             Origin::Docker,
-            // A pattern, since `postgresql` itself is empty and brings nothing that the system has.
-            Origin::Packages(Packages::Debian(&["?name(^postgresql-(client-)?[0-9]+$)"])),
+            // Patterns, because `postgresql` is empty and would fetch nothing that the system has.
+            Origin::Packages(Packages::Debian(&[
+                "?name(^postgresql-[0-9]+$)",
+                "?name(^postgresql-client-[0-9]+$)",
+            ])),
         ]
     }
 
