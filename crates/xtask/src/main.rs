@@ -1,5 +1,6 @@
 //! The command line of `cargo xtask`, which does the project's developer chores.
 
+mod bench;
 mod command;
 mod home;
 mod interrupt;
@@ -31,6 +32,8 @@ enum Chore {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         cargo_args: Vec<OsString>,
     },
+    /// Time rowtide beside the fastest other tools, on servers with default settings
+    Bench(bench::Options),
 }
 
 #[derive(Subcommand)]
@@ -60,6 +63,7 @@ fn run(chore: Chore) -> Result<ExitCode> {
         Chore::Servers(ServersAction::Start) => servers::standing::start(&home)?,
         Chore::Servers(ServersAction::Stop) => servers::standing::stop(&home)?,
         Chore::Test { cargo_args } => return test::run(&home, &cargo_args),
+        Chore::Bench(options) => bench::run(&home, &options)?,
     }
     Ok(ExitCode::SUCCESS)
 }

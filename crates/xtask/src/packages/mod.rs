@@ -2,6 +2,7 @@
 
 mod conda;
 mod debian;
+pub mod python;
 
 use std::env;
 use std::ffi::OsString;
