@@ -79,7 +79,8 @@ impl Cursor {
     fn load_notes(self, link: Link, rows: &str) {
         let stamp = self.column();
         link.source.execute(&format!(
-            "CREATE TABLE notes (id INTEGER PRIMARY KEY, body VARCHAR(20), {stamp}); INSERT INTO notes VALUES {rows}"
+            "CREATE TABLE notes (id INTEGER PRIMARY KEY, body VARCHAR(20), {stamp});
+             INSERT INTO notes VALUES {rows}"
         ));
         assert_eq!(link.sync().table("notes")["method"], self.method(link.source.engine()));
     }
@@ -87,7 +88,8 @@ impl Cursor {
 
 const NOTES: &str = "SELECT id, body FROM notes";
 
-/// Lets the stamps written so far fall out of the lookback, with a second to spare for rounding either way.
+/// Lets the stamps written so far fall out of the lookback, with a second to spare for rounding
+/// either way.
 fn outlast_the_lookback() {
     sleep(Duration::from_millis(3100));
 }
@@ -162,14 +164,16 @@ fn c3_second_update_commits_late(link: Link, cursor: Cursor) {
 fn c7_null_ancient_and_future_stamps(link: Link, cursor: Cursor) {
     cursor.load_notes(
         link,
-        "(1, 'none', NULL), (2, 'epoch', '1970-01-01 00:00:00'), (3, 'before', '1969-12-31 00:00:00'),
+        "(1, 'none', NULL), (2, 'epoch', '1970-01-01 00:00:00'),
+         (3, 'before', '1969-12-31 00:00:00'),
          (4, 'future', '2099-01-01 00:00:00')",
     );
     link.target.assert_rows(NOTES, &["1 | none", "2 | epoch", "3 | before", "4 | future"]);
     link.sync().assert_changed(0, 0);
 
     link.source.execute(
-        "INSERT INTO notes VALUES (5, 'now', {now}); UPDATE notes SET body = 'still none', stamp = NULL WHERE id = 1",
+        "INSERT INTO notes VALUES (5, 'now', {now});
+         UPDATE notes SET body = 'still none', stamp = NULL WHERE id = 1",
     );
     // Without the audit, only a cursor that the future has not blinded can find them.
     link.sync_with("--audit-every never").assert_changed(2, 0);
@@ -217,12 +221,14 @@ fn c12_composite_keys(link: Link, cursor: Cursor) {
 fn c13_cascades(link: Link, cursor: Cursor) {
     let (stamp, then) = (cursor.column(), "'2020-01-01 00:00:00'");
     link.source.execute(&format!(
-        "CREATE TABLE owners (id INTEGER PRIMARY KEY, {stamp}); INSERT INTO owners VALUES (1, {then}), (2, {then})"
+        "CREATE TABLE owners (id INTEGER PRIMARY KEY, {stamp});
+         INSERT INTO owners VALUES (1, {then}), (2, {then})"
     ));
     for (child, action) in [("followers", "CASCADE"), ("orphans", "SET NULL")] {
         link.source.execute(&format!(
             "CREATE TABLE {child} (id INTEGER PRIMARY KEY, owner_id INTEGER, {stamp},
-                                   FOREIGN KEY (owner_id) REFERENCES owners (id) ON DELETE {action});
+                                   FOREIGN KEY (owner_id)
+                                       REFERENCES owners (id) ON DELETE {action});
              INSERT INTO {child} VALUES (10, 1, {then}), (20, 2, {then})"
         ));
     }

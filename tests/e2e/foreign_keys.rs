@@ -10,7 +10,8 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn create_nodes(database: &Database, nullability: &str) {
-    // Where the root is its own parent, a cascade shows any surviving row that is deleted along the way.
+    // Where the root is its own parent, a cascade shows any surviving row that is deleted along the
+    // way.
     let action = if nullability == "NULL" { "NO ACTION" } else { "CASCADE" };
     database.execute(&format!(
         "CREATE TABLE nodes (id INTEGER PRIMARY KEY, parent INTEGER {nullability},
@@ -65,7 +66,8 @@ fn create_teams(database: &Database, nullability: &str) {
 fn k4_mutual_references(link: Link, layout: Layout) {
     let found_team = |team: u32, captain: u32| {
         link.source.execute(&format!(
-            "INSERT INTO teams VALUES ({team}, NULL); INSERT INTO players VALUES ({captain}, {team});
+            "INSERT INTO teams VALUES ({team}, NULL);
+             INSERT INTO players VALUES ({captain}, {team});
              UPDATE teams SET captain_id = {captain} WHERE id = {team}"
         ));
     };
@@ -83,7 +85,8 @@ fn k4_mutual_references(link: Link, layout: Layout) {
     assert_syncs_to(&["1 | 10", "2 | 20"], &["10 | 1", "11 | 1", "20 | 2"]);
 
     link.source.execute(
-        "UPDATE players SET team_id = 2 WHERE id = 11; UPDATE teams SET captain_id = NULL WHERE id = 1;
+        "UPDATE players SET team_id = 2 WHERE id = 11;
+         UPDATE teams SET captain_id = NULL WHERE id = 1;
          DELETE FROM players WHERE id = 10; DELETE FROM teams WHERE id = 1",
     );
     assert_syncs_to(&["2 | 20"], &["11 | 2", "20 | 2"]);

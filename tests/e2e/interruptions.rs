@@ -76,7 +76,8 @@ fn c4_killed_in_a_first_load(link: Link) {
     link.target.assert_constraints(["primary key readings(id)"]);
 }
 
-/// Starts a run that has a change to bring, and calls `meanwhile` when it holds the target and waits for the source.
+/// Starts a run that has a change to bring, and calls `meanwhile` when it holds the target and
+/// waits for the source.
 fn stall_a_run(link: Link, meanwhile: impl FnOnce()) -> Process {
     load_items(link, 2);
     link.source.execute("UPDATE items SET name = 'stalled' WHERE id = 1");

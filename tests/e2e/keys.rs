@@ -19,7 +19,8 @@ pub fn register(suite: &mut Suite) {
 
 fn assert_deletes_only(link: Link, key_type: &str, deleted: &str, kept: &[&str]) {
     link.source.execute(&format!(
-        "CREATE TABLE codes (code {key_type} NOT NULL PRIMARY KEY); INSERT INTO codes VALUES ('{deleted}'), ('{}')",
+        "CREATE TABLE codes (code {key_type} NOT NULL PRIMARY KEY);
+         INSERT INTO codes VALUES ('{deleted}'), ('{}')",
         kept.join("'), ('")
     ));
     link.sync();
@@ -48,7 +49,10 @@ fn k5_no_key(link: Link) {
     link.target.assert_equals(link.source);
 
     // Standard SQL cannot delete one of two equal rows.
-    link.source.execute("DELETE FROM tallies; INSERT INTO tallies VALUES (5, 'a'), (NULL, NULL), (6, 'b'), (6, 'b')");
+    link.source.execute(
+        "DELETE FROM tallies;
+         INSERT INTO tallies VALUES (5, 'a'), (NULL, NULL), (6, 'b'), (6, 'b')",
+    );
     link.sync();
     link.target.assert_rows(tallies, &["5 | a", "<null> | <null>", "6 | b", "6 | b"]);
     link.assert_settled();
@@ -62,7 +66,8 @@ fn k6_identity_stays_ahead(link: Link) {
         link.target.execute("DELETE FROM tickets WHERE title = 'local'");
     };
     link.source.execute(
-        "CREATE TABLE tickets (id {identity}, title VARCHAR(10)); INSERT INTO tickets (title) VALUES ('a'), ('b'), ('c')",
+        "CREATE TABLE tickets (id {identity}, title VARCHAR(10));
+         INSERT INTO tickets (title) VALUES ('a'), ('b'), ('c')",
     );
     link.sync();
     assert_next_id_is_above(3);
@@ -79,7 +84,8 @@ fn k9_awkward_names(link: Link) {
         link.source.execute(&quoted.iter().map(|name| statements.replace("NAME", name)).join(";"));
     };
     in_each_table(
-        "CREATE TABLE NAME (NAME INTEGER PRIMARY KEY, n INTEGER); INSERT INTO NAME VALUES (1, 1), (2, 2)",
+        "CREATE TABLE NAME (NAME INTEGER PRIMARY KEY, n INTEGER);
+         INSERT INTO NAME VALUES (1, 1), (2, 2)",
     );
     link.sync().assert_changed(18, 0);
 
@@ -105,7 +111,8 @@ fn unique_index_serves_as_key(link: Link) {
 
 fn defaults_and_not_null_are_carried_over(link: Link) {
     link.source.execute(
-        "CREATE TABLE jobs (id INTEGER PRIMARY KEY, tries INTEGER NOT NULL DEFAULT 3, phase VARCHAR(9) DEFAULT 'new')",
+        "CREATE TABLE jobs (id INTEGER PRIMARY KEY, tries INTEGER NOT NULL DEFAULT 3,
+                            phase VARCHAR(9) DEFAULT 'new')",
     );
     link.sync().assert_changed(0, 0);
 

@@ -1,7 +1,7 @@
 //! The end-to-end tests: stories about the `rowtide` binary, one module per topic.
 //!
-//! Names such as `c1_` or `k3_` number the kinds of fault that sync tools are known for: in finding changes (C), in
-//! keys and constraints (K), and in values (V).
+//! Names such as `c1_` or `k3_` number the kinds of fault that sync tools are known for: in finding
+//! changes (C), in keys and constraints (K), and in values (V).
 
 mod changes;
 mod connections;

@@ -22,11 +22,13 @@ pub fn register(suite: &mut Suite) {
 
 const EVENTS: &str = "SELECT id, what FROM events";
 
-/// Loads `events (id, what, stamp)`, with two old rows, and returns a link that reads it by its stamp.
+/// Loads `events (id, what, stamp)`, with two old rows, and returns a link that reads it by its
+/// stamp.
 fn load_events(link: Link) -> Link {
     link.source.execute(
         "CREATE TABLE events (id INTEGER PRIMARY KEY, what VARCHAR(20), stamp {stamp});
-         INSERT INTO events VALUES (1, 'opened', '2020-01-01 00:00:00'), (2, 'closed', '2020-01-02 00:00:00')",
+         INSERT INTO events VALUES (1, 'opened', '2020-01-01 00:00:00'),
+                                   (2, 'closed', '2020-01-02 00:00:00')",
     );
     let link = link.with("--cursor stamp");
     link.sync();
@@ -35,9 +37,12 @@ fn load_events(link: Link) -> Link {
 
 fn table_and_exclude_table(link: Link) {
     link.source.execute(
-        "CREATE TABLE shops (id INTEGER PRIMARY KEY); CREATE TABLE log_2023 (id INTEGER PRIMARY KEY);
-         CREATE TABLE log_2024 (id INTEGER PRIMARY KEY); CREATE TABLE secrets (id INTEGER PRIMARY KEY);
-         CREATE TABLE sales (id INTEGER PRIMARY KEY, shop_id INTEGER, FOREIGN KEY (shop_id) REFERENCES shops (id));
+        "CREATE TABLE shops (id INTEGER PRIMARY KEY);
+         CREATE TABLE log_2023 (id INTEGER PRIMARY KEY);
+         CREATE TABLE log_2024 (id INTEGER PRIMARY KEY);
+         CREATE TABLE secrets (id INTEGER PRIMARY KEY);
+         CREATE TABLE sales (id INTEGER PRIMARY KEY, shop_id INTEGER,
+                             FOREIGN KEY (shop_id) REFERENCES shops (id));
          INSERT INTO shops VALUES (1); INSERT INTO sales VALUES (10, 1)",
     );
     link.sync_with("--table sales --table log_* --exclude-table *_2023");
@@ -61,7 +66,8 @@ fn state_is_never_synced(link: Link) {
 fn cursor_for_one_table_or_all(link: Link) {
     link.source.execute(
         "CREATE TABLE a (id INTEGER PRIMARY KEY, updated_at DATETIME);
-         CREATE TABLE b (id INTEGER PRIMARY KEY, updated_at TEXT); CREATE TABLE c (id INTEGER PRIMARY KEY)",
+         CREATE TABLE b (id INTEGER PRIMARY KEY, updated_at TEXT);
+         CREATE TABLE c (id INTEGER PRIMARY KEY)",
     );
     for (options, methods) in [
         ("", ["compare", "compare", "compare"]),
@@ -85,7 +91,8 @@ fn cursor_reads_only_changes(link: Link) {
 
     let report = link.sync();
     report.assert_changed(1, 0);
-    // On PostgreSQL, any transaction that another story holds open makes the recent rows count as changes again.
+    // On PostgreSQL, any transaction that another story holds open makes the recent rows count as
+    // changes again.
     let most = if link.source.engine() == Engine::Postgres { 500 } else { 1 };
     assert!((1..=most).contains(&report.total("read")), "{:#}", report.json);
 }

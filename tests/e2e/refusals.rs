@@ -148,7 +148,8 @@ fn spares_other_groups(link: Link) {
     );
     link.sync();
     link.source.execute(
-        "INSERT INTO parcels VALUES (4711, char(0)); INSERT INTO scans VALUES (10, 1); INSERT INTO vans VALUES (7)",
+        "INSERT INTO parcels VALUES (4711, char(0)); INSERT INTO scans VALUES (10, 1);
+         INSERT INTO vans VALUES (7)",
     );
 
     let report = link.run("sync --json").report(Status::Failed);

@@ -19,12 +19,14 @@ pub fn register(suite: &mut Suite) {
 
 fn myisam(link: Link) {
     link.source.execute(
-        "CREATE TABLE items (id INTEGER PRIMARY KEY, name VARCHAR(20), stamp {kept_stamp}) ENGINE = MyISAM;
+        "CREATE TABLE items (id INTEGER PRIMARY KEY, name VARCHAR(20), stamp {kept_stamp})
+             ENGINE = MyISAM;
          INSERT INTO items VALUES (1, 'goes', '2020-01-01'), (2, 'changes', '2020-01-01')",
     );
     assert_eq!(link.sync().table("items")["method"], "overlap");
     link.source.execute(
-        "DELETE FROM items WHERE id = 1; UPDATE items SET name = 'changed'; INSERT INTO items (id) VALUES (3)",
+        "DELETE FROM items WHERE id = 1; UPDATE items SET name = 'changed';
+         INSERT INTO items (id) VALUES (3)",
     );
 
     link.sync().assert_changed(2, 1);

@@ -12,7 +12,8 @@ pub fn register(suite: &mut Suite) {
     suite.story("v3_text_that_needs_escaping", Directions::all(), v3_text_that_needs_escaping);
 }
 
-/// One column per type. Each row holds all low values, all high values or all NULLs, and then they change places.
+/// One column per type. Each row holds all low values, all high values or all NULLs, and then they
+/// change places.
 fn extreme_values(link: Link) {
     let types = extremes::of(link.source.engine().family());
     let columns = || types.iter().enumerate().map(|(at, extremes)| (format!("c{at}"), extremes));
@@ -26,7 +27,8 @@ fn extreme_values(link: Link) {
         .map(|(column, extremes)| format!("{column} {} NULL", extremes.declared))
         .join(", ");
     link.source.execute(&format!(
-        "CREATE TABLE extremes (id INTEGER PRIMARY KEY, {definitions}); INSERT INTO extremes (id) VALUES (0), (1), (2)"
+        "CREATE TABLE extremes (id INTEGER PRIMARY KEY, {definitions});
+         INSERT INTO extremes (id) VALUES (0), (1), (2)"
     ));
 
     for ends in [[Some(0), Some(1), None], [Some(1), None, Some(0)]] {

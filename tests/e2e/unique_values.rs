@@ -29,12 +29,14 @@ const SWAP_THE_FIRST_TWO: &str = "UPDATE accounts SET handle = 'x', seat = 99 WH
                                   UPDATE accounts SET handle = 'a', seat = 1 WHERE id = 2;
                                   UPDATE accounts SET handle = 'b', seat = 2 WHERE id = 1";
 
-/// Gives the target a column and a cascading child of its own, which a delete and re-insert would lose.
+/// Gives the target a column and a cascading child of its own, which a delete and re-insert would
+/// lose.
 fn annotate(target: &Database) {
     target.execute(
         "ALTER TABLE accounts ADD remark VARCHAR(9);
          UPDATE accounts SET remark = 'was ' || handle;
-         CREATE TABLE badges (account_id INTEGER, FOREIGN KEY (account_id) REFERENCES accounts (id) ON DELETE CASCADE);
+         CREATE TABLE badges (account_id INTEGER,
+                              FOREIGN KEY (account_id) REFERENCES accounts (id) ON DELETE CASCADE);
          INSERT INTO badges VALUES (1), (2)",
     );
 }
@@ -52,7 +54,8 @@ fn k3_values_move(link: Link, layout: Layout) {
     link.target.assert_rows(ACCOUNTS, &["1 | b | 2", "2 | a | 1", "3 | c | 3"]);
     link.target.assert_rows(VISITS, &["10 | 1", "20 | 2", "30 | 3"]);
 
-    // From an updated row to a new one with a lower key, and from a deleted row to a new one that takes its child.
+    // From an updated row to a new one with a lower key, and from a deleted row to a new one that
+    // takes its child.
     link.source.execute(
         "UPDATE accounts SET handle = 'd', seat = 4 WHERE id = 2;
          INSERT INTO accounts VALUES (-1, 'a', 1), (4, 'x', 99);

@@ -76,8 +76,8 @@ fn malformed_urls(link: Link) {
 fn help_lists_every_option() {
     let help = rowtide(&["sync", "--help"]);
     help.assert_status(Status::Done);
-    let options = "table exclude-table cursor lookback deletes audit-every compare-every full adopt replace-source \
-                   max-deletes jobs dry-run json";
+    let options = "table exclude-table cursor lookback deletes audit-every compare-every full \
+                   adopt replace-source max-deletes jobs dry-run json";
     for option in options.split(' ') {
         assert!(help.stdout.contains(&format!("--{option}")), "no --{option} in the help: {help}");
     }

@@ -21,7 +21,8 @@ fn lists_each_difference(link: Link) {
     load_items(link, 4);
     link.target.execute(
         "DELETE FROM items WHERE id = 2; UPDATE items SET name = 'edited' WHERE id = 3;
-         UPDATE items SET name = NULL WHERE id = 4; INSERT INTO items VALUES (7001, 'local'), (7002, 'local')",
+         UPDATE items SET name = NULL WHERE id = 4;
+         INSERT INTO items VALUES (7001, 'local'), (7002, 'local')",
     );
 
     let report =

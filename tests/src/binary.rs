@@ -1,4 +1,5 @@
-//! Finds the `rowtide` binary, which belongs to another package and so is not built by `cargo test`.
+//! Finds the `rowtide` binary, which belongs to another package and so is not built by `cargo
+//! test`.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -25,12 +26,14 @@ pub(crate) fn binary() -> &'static Path {
 
 fn build() -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
-    // The whole workspace with a test target has the features of `cargo test`, so its dependencies are reused.
+    // The whole workspace with a test target has the features of `cargo test`, so its dependencies
+    // are reused.
     cargo.args(["build", "--quiet", "--workspace", "--bin=rowtide", "--test=e2e"]);
     cargo
         .arg("--message-format=json-render-diagnostics")
         .args((!cfg!(debug_assertions)).then_some("--release"));
-    // Cargo describes this package in the environment, and build scripts that watch those variables would run again.
+    // Cargo describes this package in the environment, and build scripts that watch those variables
+    // would run again.
     for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"]
             .iter()

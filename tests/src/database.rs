@@ -14,10 +14,12 @@ use tempfile::TempDir;
 use crate::engine::Engine;
 use crate::session::Session;
 
-/// The password of every login that rowtide is given. It holds each character that has a meaning in a URL.
+/// The password of every login that rowtide is given. It holds each character that has a meaning in
+/// a URL.
 const PASSWORD: &str = "Zq7x@b:c/d#e%fKx9w";
 
-/// Fails if `text` shows either end of [`PASSWORD`], which read the same however it is escaped or split.
+/// Fails if `text` shows either end of [`PASSWORD`], which read the same however it is escaped or
+/// split.
 #[track_caller]
 pub(crate) fn assert_hides_password(text: &str) {
     assert!(!text.contains("Zq7x") && !text.contains("Kx9w"), "the password shows in:\n{text}");
@@ -74,7 +76,8 @@ impl Database {
         )
     }
 
-    /// Runs statements in a transaction, which stays open until the returned session commits or is dropped.
+    /// Runs statements in a transaction, which stays open until the returned session commits or is
+    /// dropped.
     #[track_caller]
     #[must_use]
     pub fn begin(&self, sql: &str) -> Session {

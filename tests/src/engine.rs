@@ -1,4 +1,5 @@
-//! The engines under test. All that differs between them is behind [`Dialect`], one module per family.
+//! The engines under test. All that differs between them is behind [`Dialect`], one module per
+//! family.
 
 mod mysql;
 mod postgres;
@@ -37,7 +38,8 @@ pub struct Tls {
 }
 
 impl Engine {
-    /// Every engine. Neighbours are of different families, which makes a ring of them worth running.
+    /// Every engine. Neighbours are of different families, which makes a ring of them worth
+    /// running.
     pub const ALL: [Self; 4] = [Self::Sqlite, Self::Mysql, Self::Postgres, Self::Mariadb];
 
     /// The name in the names of trials.
@@ -98,7 +100,8 @@ pub(crate) struct Dialect {
     pub server: Option<Server>,
 }
 
-/// What only servers have. In the SQL, `{db}` is a database, which has the logins `{db}_owner` and `{db}_reader`.
+/// What only servers have. In the SQL, `{db}` is a database, which has the logins `{db}_owner` and
+/// `{db}_reader`.
 pub(crate) struct Server {
     /// Creates the database and its logins, both with `{password}`.
     pub create: &'static [&'static str],

@@ -1,7 +1,8 @@
-//! The harness of the end-to-end tests: fresh databases, the `rowtide` binary, and a suite of stories.
+//! The harness of the end-to-end tests: fresh databases, the `rowtide` binary, and a suite of
+//! stories.
 //!
-//! A story is a function of a [`Link`]. It sets up rows with the engine's own client library, runs the binary, and
-//! reads the target the same way. The [`Suite`] runs it once per direction.
+//! A story is a function of a [`Link`]. It sets up rows with the engine's own client library, runs
+//! the binary, and reads the target the same way. The [`Suite`] runs it once per direction.
 
 mod binary;
 mod database;

@@ -31,7 +31,8 @@ impl Outcome {
         assert!(self.has_status(status), "expected {status:?}, but {self}");
     }
 
-    /// Asserts the status, and that stderr has one error with a hint, which between them hold all of `words`.
+    /// Asserts the status, and that stderr has one error with a hint, which between them hold all
+    /// of `words`.
     #[track_caller]
     pub fn assert_error(&self, status: Status, words: &[&str]) {
         self.assert_status(status);

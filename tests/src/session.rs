@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use crate::engine::{Cells, Client, Engine};
 
-/// A connection that takes standard SQL with the dialect's `{words}`. Dropping it rolls back and frees its locks.
+/// A connection that takes standard SQL with the dialect's `{words}`. Dropping it rolls back and
+/// frees its locks.
 pub struct Session {
     engine: Engine,
     client: RefCell<Box<dyn Client>>,

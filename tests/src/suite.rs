@@ -132,7 +132,8 @@ impl Suite {
         if conclusion.num_ignored > 0 {
             let (count, missing) = (conclusion.num_ignored, missing.iter().join(", "));
             println!(
-                "{count} tests were left out for want of {missing}; `cargo xtask test` provides the servers\n"
+                "{count} tests were left out for want of {missing}; \
+                 `cargo xtask test` provides the servers\n"
             );
         }
         conclusion.exit_code()

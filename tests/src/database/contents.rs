@@ -26,7 +26,8 @@ impl Database {
             .collect()
     }
 
-    /// Keys and indexes, as `primary key t(a,b)`, `unique t(a)`, `index t(a)` and `foreign key t(a) -> parent`.
+    /// Keys and indexes, as `primary key t(a,b)`, `unique t(a)`, `index t(a)` and `foreign key t(a)
+    /// -> parent`.
     pub fn constraints(&self) -> BTreeSet<String> {
         let rows = self.main_session().cells(self.engine.dialect().constraints);
         rows.into_iter()
@@ -76,7 +77,8 @@ impl Database {
         }
     }
 
-    /// Asserts that the engine rejects a statement for breaking a constraint, such as a `"foreign key"`.
+    /// Asserts that the engine rejects a statement for breaking a constraint, such as a `"foreign
+    /// key"`.
     #[track_caller]
     pub fn assert_violates(&self, constraint: &str, sql: &str) {
         let error = format!("{:#}", self.main_session().try_execute(sql).expect_err(sql));

@@ -19,21 +19,26 @@ pub(super) static DIALECT: Dialect = Dialect {
         ("{stamp}", "DATETIME"),
         ("{uuid}", "CHAR(36)"),
     ],
-    tables: "SELECT CONVERT(table_name USING utf8mb4) FROM information_schema.tables WHERE table_schema = DATABASE()",
+    tables: "SELECT CONVERT(table_name USING utf8mb4) FROM information_schema.tables
+             WHERE table_schema = DATABASE()",
     constraints: "
         SELECT IF(index_name = 'PRIMARY', 'primary key', IF(non_unique, 'index', 'unique')),
-               CONVERT(table_name USING utf8mb4), GROUP_CONCAT(column_name ORDER BY seq_in_index), NULL
+               CONVERT(table_name USING utf8mb4), GROUP_CONCAT(column_name ORDER BY seq_in_index),
+               NULL
         FROM information_schema.statistics WHERE table_schema = DATABASE()
         GROUP BY table_name, index_name, non_unique
         UNION ALL
-        SELECT 'foreign key', CONVERT(table_name USING utf8mb4), GROUP_CONCAT(column_name ORDER BY ordinal_position),
+        SELECT 'foreign key', CONVERT(table_name USING utf8mb4),
+               GROUP_CONCAT(column_name ORDER BY ordinal_position),
                CONVERT(referenced_table_name USING utf8mb4)
-        FROM information_schema.key_column_usage WHERE table_schema = DATABASE() AND referenced_table_name IS NOT NULL
+        FROM information_schema.key_column_usage
+        WHERE table_schema = DATABASE() AND referenced_table_name IS NOT NULL
         GROUP BY table_name, constraint_name, referenced_table_name",
     server: Some(Server {
         create: &[
             "CREATE DATABASE {db} CHARACTER SET utf8mb4",
-            "CREATE USER {db}_owner IDENTIFIED BY '{password}', {db}_reader IDENTIFIED BY '{password}'",
+            "CREATE USER {db}_owner IDENTIFIED BY '{password}',
+                 {db}_reader IDENTIFIED BY '{password}'",
             "GRANT ALL ON {db}.* TO {db}_owner; GRANT SELECT ON {db}.* TO {db}_reader",
         ],
         grant_select: None,
@@ -45,10 +50,13 @@ pub(super) static DIALECT: Dialect = Dialect {
         },
         show_transactions: "GRANT PROCESS ON *.* TO {db}_reader",
         lock_table: "LOCK TABLES {table} WRITE",
-        connections: "SELECT id FROM information_schema.processlist WHERE user IN ('{db}_owner', '{db}_reader')",
+        connections: "SELECT id FROM information_schema.processlist
+                      WHERE user IN ('{db}_owner', '{db}_reader')",
         blocked: "state LIKE 'Waiting for table%lock'
-                  OR id IN (SELECT trx_mysql_thread_id FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT')",
-        // The holder of a named lock is listed only by optional plugins, so this takes every idle connection.
+                  OR id IN (SELECT trx_mysql_thread_id FROM information_schema.innodb_trx
+                            WHERE trx_state = 'LOCK WAIT')",
+        // The holder of a named lock is listed only by optional plugins, so this takes every idle
+        // connection.
         holds_lock: "id NOT IN (SELECT trx_mysql_thread_id FROM information_schema.innodb_trx)",
         disconnect: "KILL {id}",
         tls: Tls {
@@ -62,7 +70,8 @@ pub(super) static DIALECT: Dialect = Dialect {
 
 fn connect(url: &str) -> Result<Box<dyn Client>> {
     let mut connection = RUNTIME.block_on(MySqlConnection::connect(url))?;
-    // Standard quoting lets stories share their SQL. Zero dates stay allowed, as in the databases that hold them.
+    // Standard quoting lets stories share their SQL. Zero dates stay allowed, as in the databases
+    // that hold them.
     let mode =
         "SET sql_mode = 'ANSI_QUOTES,NO_BACKSLASH_ESCAPES,PIPES_AS_CONCAT,STRICT_ALL_TABLES'";
     Client::execute(&mut connection, mode)?;

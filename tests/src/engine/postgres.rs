@@ -23,28 +23,35 @@ pub(super) static DIALECT: Dialect = Dialect {
                (SELECT string_agg(attname, ',' ORDER BY array_position(columns, attnum))
                 FROM pg_attribute WHERE attrelid = t.oid AND attnum = ANY (columns)),
                (SELECT relname FROM pg_class WHERE oid = parent)
-        FROM (SELECT CASE WHEN indisprimary THEN 'primary key' WHEN indisunique THEN 'unique' ELSE 'index' END,
+        FROM (SELECT CASE WHEN indisprimary THEN 'primary key'
+                          WHEN indisunique THEN 'unique' ELSE 'index' END,
                      indrelid, indkey::int2[], NULL::oid
               FROM pg_index WHERE indisvalid
               UNION ALL
-              SELECT 'foreign key', conrelid, conkey, confrelid FROM pg_constraint WHERE contype = 'f' AND convalidated
+              SELECT 'foreign key', conrelid, conkey, confrelid FROM pg_constraint
+              WHERE contype = 'f' AND convalidated
              ) AS c (kind, owner, columns, parent)
         JOIN pg_class t ON t.oid = owner AND t.relnamespace = 'public'::regnamespace",
     server: Some(Server {
         create: &[
             // An unoptimised client would spend most of a short story on hashing its password.
             "SELECT set_config(name, '16', false) FROM pg_settings WHERE name = 'scram_iterations'",
-            "CREATE ROLE {db}_owner LOGIN PASSWORD '{password}'; CREATE ROLE {db}_reader LOGIN PASSWORD '{password}'",
+            "CREATE ROLE {db}_owner LOGIN PASSWORD '{password}';
+             CREATE ROLE {db}_reader LOGIN PASSWORD '{password}'",
             "CREATE DATABASE {db} OWNER {db}_owner TEMPLATE template0 ENCODING 'UTF8'",
             "REVOKE TEMPORARY ON DATABASE {db} FROM PUBLIC",
         ],
         grant_select: Some("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {db}_reader"),
-        drop: &["DROP DATABASE IF EXISTS {db} WITH (FORCE)", "DROP ROLE IF EXISTS {db}_owner, {db}_reader"],
+        drop: &[
+            "DROP DATABASE IF EXISTS {db} WITH (FORCE)",
+            "DROP ROLE IF EXISTS {db}_owner, {db}_reader",
+        ],
         session_url: |_, owner| owner,
         show_transactions: "GRANT pg_read_all_stats TO {db}_reader",
         lock_table: "BEGIN; LOCK TABLE {table} IN ACCESS EXCLUSIVE MODE",
         connections: "SELECT pid FROM pg_stat_activity
-                      WHERE usename IN ('{db}_owner', '{db}_reader') AND application_name <> 'story'",
+                      WHERE usename IN ('{db}_owner', '{db}_reader')
+                      AND application_name <> 'story'",
         blocked: "wait_event_type = 'Lock'",
         holds_lock: "pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted)",
         disconnect: "SELECT pg_terminate_backend({id})",
@@ -71,7 +78,8 @@ impl Client for tokio_postgres::Client {
     }
 
     fn query(&mut self, sql: &str) -> Result<Vec<Cells>> {
-        // The simple protocol gives the server's own text, and only a prepared statement gives the types.
+        // The simple protocol gives the server's own text, and only a prepared statement gives the
+        // types.
         let statement = RUNTIME.block_on(self.prepare(sql))?;
         let mut rows = Vec::new();
         for message in RUNTIME.block_on(self.simple_query(sql))? {

@@ -25,7 +25,8 @@ pub(super) static DIALECT: Dialect = Dialect {
         FROM sqlite_schema t, pragma_table_info(t.name) c
         WHERE t.type = 'table' AND c.pk > 0 GROUP BY t.name
         UNION ALL
-        SELECT iif(i."unique", 'unique', 'index'), t.name, group_concat(c.name, ',' ORDER BY c.seqno), NULL
+        SELECT iif(i."unique", 'unique', 'index'), t.name,
+               group_concat(c.name, ',' ORDER BY c.seqno), NULL
         FROM sqlite_schema t, pragma_index_list(t.name) i, pragma_index_info(i.name) c
         WHERE t.type = 'table' AND i.origin <> 'pk' GROUP BY t.name, i.name
         UNION ALL
