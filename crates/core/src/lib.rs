@@ -1,1 +1,32 @@
+//! The sync engine of rowtide: values, schemas, cursors, the driver traits and the algorithms
+//! above them. Nothing here holds SQL or knows an engine.
+//!
+//! To read the algorithm, start at `sync/pass.rs`.
 
+pub mod cursor;
+pub mod digest;
+pub mod driver;
+pub mod schema;
+pub mod value;
+
+mod diff;
+mod error;
+mod link;
+mod location;
+mod mapping;
+mod options;
+mod plan;
+mod report;
+mod spool;
+mod state;
+mod sync;
+mod verify;
+
+pub use error::{Error, ErrorKind, Result};
+pub use link::{Drivers, Link};
+pub use location::{Location, ServerUrl};
+pub use options::{Deletes, Every, Options};
+pub use report::{
+    Check, ColumnDifference, ColumnPlan, Difference, DifferenceKind, Progress, SyncPlan, SyncReport,
+    TablePlan, TableReport, TableVerdict, VerifyReport,
+};

@@ -1,0 +1,87 @@
+//! A source, a target and their options: what a program holds and runs.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::driver::{Driver, Source, Target};
+use crate::{Difference, Error, Location, Options, Progress, Result, SyncPlan, SyncReport, VerifyReport};
+
+/// The drivers that a program knows, by URL scheme.
+#[derive(Clone, Default)]
+pub struct Drivers(Vec<Arc<dyn Driver>>);
+
+impl Drivers {
+    /// Adds a driver. It takes the place of an earlier one for the same scheme.
+    #[must_use]
+    pub fn with(mut self, driver: impl Driver + 'static) -> Self {
+        self.0.push(Arc::new(driver));
+        self
+    }
+
+    /// The driver for a location.
+    pub fn find(&self, location: &Location) -> Result<&dyn Driver> {
+        let found = self.0.iter().rfind(|driver| driver.schemes().contains(&location.scheme()));
+        found.map(|driver| &**driver).ok_or_else(|| {
+            let known = self.0.iter().flat_map(|driver| driver.schemes()).join(":, ");
+            Error::usage(format!("no driver opens \"{}:\"", location.scheme()))
+                .with_hint(format!("begin the URL with one of {known}:"))
+        })
+    }
+}
+
+type Listener = dyn Fn(&str, Progress) + Send + Sync;
+
+/// An open source and target.
+#[derive(Clone)]
+pub struct Link {
+    pub(crate) source: Arc<dyn Source>,
+    pub(crate) target: Arc<dyn Target>,
+    pub(crate) options: Options,
+    pub(crate) progress: Arc<Listener>,
+}
+
+impl Link {
+    /// Connects to both databases, given as URLs. It changes nothing.
+    pub async fn open(drivers: &Drivers, source: &str, target: &str, options: Options) -> Result<Self> {
+        options.validate()?;
+        let find = |url: &str| {
+            let location: Location = url.parse()?;
+            Ok::<_, Error>((drivers.find(&location)?, location))
+        };
+        let source = find(source).map_err(|e| e.at("source"))?;
+        let target = find(target).map_err(|e| e.at("target"))?;
+        let (source, target) = futures::join!(source.0.open_source(&source.1), target.0.open_target(&target.1));
+        Self::new(source.map_err(|e| e.at("source"))?, target.map_err(|e| e.at("target"))?, options)
+    }
+
+    /// Joins two databases that are already open.
+    pub fn new(source: Arc<dyn Source>, target: Arc<dyn Target>, options: Options) -> Result<Self> {
+        options.validate()?;
+        Ok(Self { source, target, options, progress: Arc::new(|_, _| {}) })
+    }
+
+    /// Has `listener` told of the progress of each table, by its name in the source.
+    #[must_use]
+    pub fn on_progress(self, listener: impl Fn(&str, Progress) + Send + Sync + 'static) -> Self {
+        Self { progress: Arc::new(listener), ..self }
+    }
+
+    /// Makes the target equal to the source, and creates what is missing.
+    ///
+    /// An error means that nothing was changed. When only some tables fail, the others are synced,
+    /// and the failures are in the report. Dropping the future stops the run and loses nothing.
+    pub async fn sync(&self) -> Result<SyncReport> {
+        crate::sync::run(self).await
+    }
+
+    /// Tells what [`Self::sync`] would do. It writes nothing.
+    pub async fn plan(&self) -> Result<SyncPlan> {
+        crate::plan::describe(self).await
+    }
+
+    /// Compares whole rows, and hands each difference to `found`. It writes nothing.
+    pub async fn verify(&self, found: impl FnMut(Difference) + Send) -> Result<VerifyReport> {
+        crate::verify::run(self, found).await
+    }
+}

@@ -1,0 +1,106 @@
+//! The refusals that are decided before anything is written. The guard on deletes needs the rows, and
+//! is part of the pass.
+
+use itertools::Itertools;
+
+use super::route::is_unique;
+use super::{Route, Selection, Standing};
+use crate::driver::{Filter, Scan, collect};
+use crate::schema::{Action, Catalog, Isolation, TableKind, Type, Upkeep};
+use crate::{Error, Link, Options, Result};
+
+/// No table may be both read and written.
+pub(super) fn distinct_tables(selection: &Selection, catalog: &Catalog) -> Result<()> {
+    let sources: std::collections::HashSet<_> = selection.tables.iter().map(|it| &it.source.identity).collect();
+    let targets = selection.tables.iter().filter_map(|chosen| catalog.table(&chosen.target));
+    let same: Vec<_> = targets.filter(|table| sources.contains(&table.identity)).map(|table| &table.name).collect();
+    if same.is_empty() || selection.instance != catalog.instance {
+        return Ok(());
+    }
+    Err(Error::refused(format!("{}: source and target are the same table", list(&same)))
+        .with_hint("name another database as the target"))
+}
+
+/// A table takes rows from one source.
+pub(super) fn same_source(selection: &Selection, standings: &[Standing], options: &Options) -> Result<()> {
+    let fed_by_another = selection.tables.iter().zip(standings).filter_map(|(chosen, standing)| match standing {
+        Standing::Known(state) if state.source != chosen.source.identity => Some((chosen, &state.source)),
+        _ => None,
+    });
+    let fed_by_another: Vec<_> = fed_by_another.collect();
+    let Some((first, known)) = fed_by_another.first().filter(|_| !options.replace_source) else { return Ok(()) };
+    let names = list(&fed_by_another.iter().map(|(chosen, _)| &chosen.target).collect_vec());
+    Err(Error::refused(format!("{names}: a different source feeds the target: {known}, not {}", first.source.identity))
+        .with_hint("if the source has moved or been replaced, pass --replace-source to make the target equal to this one"))
+}
+
+/// Rows that rowtide did not write are not its to change. Marks the tables that are empty.
+pub(super) async fn own_rows(
+    link: &Link,
+    selection: &Selection,
+    catalog: &Catalog,
+    standings: &mut [Standing],
+) -> Result<()> {
+    let unknown = selection.tables.iter().zip(standings).filter(|(_, standing)| matches!(standing, Standing::Foreign));
+    let unknown: Vec<_> = unknown.filter_map(|(it, standing)| Some((catalog.table(&it.target)?, standing))).collect();
+    if unknown.is_empty() {
+        return Ok(());
+    }
+    let mut reader = link.target.snapshot(&[]).await?;
+    let mut foreign = Vec::new();
+    for (table, standing) in unknown {
+        let Some(column) = table.columns.iter().find(|column| column.ty != Type::Other) else { continue };
+        let scan = Scan { table, columns: std::slice::from_ref(column), filter: Filter::One };
+        if collect(1, reader.scan(scan)).await.map_err(|e| e.at(&table.name))?.is_empty() {
+            *standing = Standing::Empty;
+        } else {
+            foreign.push(&table.name);
+        }
+    }
+    reader.close().await;
+    if foreign.is_empty() || link.options.adopt {
+        return Ok(());
+    }
+    Err(Error::refused(format!("{}: the target already holds rows that rowtide did not write", list(&foreign)))
+        .with_hint("pass --adopt, with --deletes keep to leave rows that the source lacks or --deletes apply to delete them"))
+}
+
+/// Whether rows can be written to the target's table without harm.
+pub(super) fn writable(route: Route, catalog: &Catalog) -> Result<Route> {
+    let (table, mapping) = (&route.target, &route.mapping);
+    let refuse = |message: String, hint: &str| Err(Error::refused(message).with_hint(hint));
+    if table.kind == TableKind::View {
+        return refuse("the target is a view".into(), "leave it out with --exclude-table");
+    }
+    if table.isolation == Isolation::None {
+        let message = "the target's table has no transactions, so its rows cannot commit with their position";
+        return refuse(message.into(), "move the table to a storage engine that has them");
+    }
+    if mapping.is_keyed && route.design.is_none() && !is_unique(table, mapping.target_key()) {
+        let key = mapping.target_key().iter().map(|column| &column.name).join(", ");
+        return refuse(format!("the target's table has no unique key on ({key})"), "add that key to the target's table");
+    }
+    let mut references = catalog.tables.iter().flat_map(|child| &child.foreign_keys);
+    if !mapping.is_keyed && references.any(|key| key.parent == table.name && key.on_delete != Action::Refuse) {
+        let message = "the source's table has no key, so changing a row would delete it, and its children with it";
+        return refuse(message.into(), "give the source's table a primary key");
+    }
+    let unfilled = table.columns.iter().find(|column| {
+        let is_required = !column.nullable && column.default.is_none() && column.upkeep == Upkeep::None;
+        is_required && mapping.position(&column.name).is_none()
+    });
+    if let Some(column) = unfilled {
+        let message = format!("the target's column \"{}\" needs a value, and the source has no such column", column.name);
+        return refuse(message, "give the column a default, or let it hold NULL");
+    }
+    Ok(route)
+}
+
+fn list(names: &[impl ToString]) -> String {
+    const LISTED: usize = 5;
+    let listed = names.iter().take(LISTED).map(ToString::to_string).join(", ");
+    match names.len().saturating_sub(LISTED) {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    }
+}

@@ -1,0 +1,106 @@
+//! Puts a plan into words: each table's guarantee, its cost, and the DDL that it needs.
+
+use super::{Intent, Plan, Route, Selection, Standing};
+use crate::cursor::{Gauge, Observation};
+use crate::driver::{Alteration, Design};
+use crate::schema::Isolation;
+use crate::state::Phase;
+use crate::{Check, ColumnPlan, Deletes, Link, Result, SyncPlan, TablePlan, TableReport};
+
+pub(crate) async fn describe(link: &Link) -> Result<SyncPlan> {
+    let plan = Plan::new(link, Selection::new(link).await?, Intent::Write).await?;
+    let seen = link.source.observe().await.map_err(|e| e.at("source"))?;
+    let routes = plan.groups.iter().flat_map(|group| &group.routes);
+    let refused = plan.refused.into_iter().map(|outline| TablePlan { outline, ..TablePlan::default() });
+    let mut tables: Vec<_> = routes.map(|route| table_plan(link, route, &seen)).chain(refused).collect();
+    tables.sort_by(|a, b| a.outline.name.cmp(&b.outline.name));
+    Ok(SyncPlan { tables })
+}
+
+fn table_plan(link: &Link, route: &Route, seen: &Observation) -> TablePlan {
+    let check = match &route.standing {
+        Standing::Absent | Standing::Empty => Check::Load,
+        Standing::Known(state) if matches!(state.phase, Phase::Loading { .. }) => Check::Load,
+        Standing::Known(state) => route.check(state, route.step(state, seen), &link.options, crate::sync::now()),
+        Standing::Foreign => Check::Compare,
+    };
+    let mapping = &route.mapping;
+    let columns = mapping.source.iter().zip(&mapping.target).map(|(from, to)| ColumnPlan {
+        name: from.name.clone(),
+        source: from.native.clone(),
+        target: to.native.clone(),
+    });
+    let create = route.design.iter().filter(|_| matches!(route.standing, Standing::Absent));
+    let create = create.map(|design| Alteration::Create(&design.table));
+    let steps = create.chain(route.missing_indexes()).chain(route.missing_foreign_keys());
+    TablePlan {
+        outline: TableReport { guarantee: route.guarantee(check), check, ..route.report() },
+        target: route.target.name.to_string(),
+        key: mapping.source_key().iter().filter(|_| mapping.is_keyed).map(|column| column.name.clone()).collect(),
+        cost: cost(route),
+        columns: columns.collect(),
+        ddl: steps.flat_map(|step| link.target.script(step)).collect(),
+    }
+}
+
+fn cost(route: &Route) -> String {
+    match route.cursor.as_ref().map(|cursor| &cursor.gauge) {
+        None => "reads every row on each run".into(),
+        Some(Gauge::Transaction) => "scans the table on the server, and fetches changed rows".into(),
+        Some(Gauge::Stamp(column) | Gauge::Counter(column)) => {
+            let indexes = route.source.indexes.iter().filter(|index| index.plain).map(|index| &index.columns);
+            if indexes.chain([&route.source.primary_key]).any(|columns| columns.first() == Some(&column.name)) {
+                format!("fetches changed rows through the index on {}", column.name)
+            } else {
+                format!("scans the table on the server, since {} has no index", column.name)
+            }
+        }
+    }
+}
+
+impl Route {
+    /// The report before anything is done.
+    pub fn report(&self) -> TableReport {
+        TableReport { name: self.name.clone(), method: self.method(), notes: self.notes.clone(), ..Default::default() }
+    }
+
+    /// What a run that makes this check promises.
+    pub fn guarantee(&self, check: Check) -> String {
+        let is_exact = self.cursor.as_ref().is_none_or(|cursor| cursor.logic.is_exact());
+        let mut parts = vec![match (check, is_exact) {
+            (Check::Load | Check::Compare, _) | (Check::Audit, true) => "every change",
+            (Check::Audit, false) => "every change that moves its stamp",
+            (Check::None, true) => "every insert and update; no deletes until an audit",
+            (Check::None, false) => "stamped changes; no deletes or late commits until an audit",
+        }];
+        if self.deletes == Deletes::Keep {
+            parts.push("deleted rows are kept");
+        }
+        if self.source.isolation != Isolation::Snapshots {
+            parts.push("not as of one instant");
+        }
+        parts.join("; ")
+    }
+
+    /// The indexes of the design that the target's table does not have yet.
+    pub fn missing_indexes(&self) -> impl Iterator<Item = Alteration<'_>> {
+        self.design.iter().flat_map(|Design { table, .. }| {
+            let built = &self.target.indexes;
+            let missing = table.indexes.iter().filter(|index| {
+                !built.iter().any(|it| it.columns == index.columns && it.unique == index.unique)
+            });
+            missing.map(|index| Alteration::AddIndex(table, index))
+        })
+    }
+
+    /// The foreign keys of the design that the target's table does not have yet.
+    pub fn missing_foreign_keys(&self) -> impl Iterator<Item = Alteration<'_>> {
+        self.design.iter().flat_map(|Design { table, .. }| {
+            let built = &self.target.foreign_keys;
+            let missing = table.foreign_keys.iter().filter(|key| {
+                !built.iter().any(|it| it.columns == key.columns && it.parent == key.parent)
+            });
+            missing.map(|key| Alteration::AddForeignKey(table, key))
+        })
+    }
+}

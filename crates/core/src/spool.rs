@@ -1,0 +1,121 @@
+//! Rows set aside, in memory at first and then in a temporary file that has no name.
+
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tempfile::SpooledTempFile;
+
+use crate::driver::Rows;
+use crate::value::{Batch, Value};
+use crate::{Error, Result};
+
+/// Space that many spools share, so that a group of any size needs one file.
+#[derive(Clone)]
+pub(crate) struct Scratch(Arc<Mutex<SpooledTempFile>>);
+
+/// Where some bytes lie in a [`Scratch`].
+#[derive(Clone, Copy)]
+pub(crate) struct Extent {
+    start: u64,
+    length: usize,
+}
+
+impl Scratch {
+    const IN_MEMORY: usize = 2 << 20;
+
+    pub fn new() -> Self {
+        Self(Arc::new(Mutex::new(SpooledTempFile::new(Self::IN_MEMORY))))
+    }
+
+    pub fn store(&self, bytes: &[u8]) -> Result<Extent> {
+        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = file.seek(SeekFrom::End(0)).map_err(disk)?;
+        file.write_all(bytes).map_err(disk)?;
+        Ok(Extent { start, length: bytes.len() })
+    }
+
+    pub fn fetch(&self, extent: Extent) -> Result<Vec<u8>> {
+        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut bytes = vec![0; extent.length];
+        file.seek(SeekFrom::Start(extent.start)).and_then(|_| file.read_exact(&mut bytes)).map_err(disk)?;
+        Ok(bytes)
+    }
+}
+
+fn disk(error: std::io::Error) -> Error {
+    Error::failed(format!("cannot use a temporary file in {}: {error}", std::env::temp_dir().display()))
+        .with_hint("free space there, or name another directory in TMPDIR")
+}
+
+pub(crate) fn damaged() -> Error {
+    Error::failed("a temporary file was damaged").with_hint("check the disk that holds TMPDIR")
+}
+
+/// Rows that can be read back any number of times, in the order in which they came.
+pub(crate) struct Spool {
+    scratch: Scratch,
+    width: usize,
+    stored: Vec<Extent>,
+    tail: Vec<u8>,
+    rows: u64,
+}
+
+impl Spool {
+    const CHUNK: usize = 64 * 1024;
+
+    pub fn new(scratch: &Scratch, width: usize) -> Self {
+        Self { scratch: scratch.clone(), width, stored: Vec::new(), tail: Vec::new(), rows: 0 }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.rows
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows == 0
+    }
+
+    /// The bytes that it takes up, roughly.
+    pub fn size(&self) -> usize {
+        self.stored.iter().map(|extent| extent.length).sum()
+    }
+
+    pub fn push<'a>(&mut self, row: impl IntoIterator<Item = Value<'a>>) -> Result<()> {
+        row.into_iter().for_each(|value| value.encode(&mut self.tail));
+        self.push_encoded(&[])
+    }
+
+    pub fn push_encoded(&mut self, row: &[u8]) -> Result<()> {
+        self.tail.extend_from_slice(row);
+        self.rows += 1;
+        if self.tail.len() >= Self::CHUNK {
+            self.stored.push(self.scratch.store(&self.tail)?);
+            self.tail.clear();
+            self.tail.shrink_to(2 * Self::CHUNK);
+        }
+        Ok(())
+    }
+
+    pub fn append(&mut self, batch: &Batch) -> Result<()> {
+        batch.rows().try_for_each(|row| self.push(row.values()))
+    }
+
+    pub fn batches(&self) -> impl Iterator<Item = Result<Batch>> + Send + '_ {
+        let decode = |bytes: &[u8]| {
+            let mut batch = Batch::new(self.width);
+            batch.decode(bytes).ok_or_else(damaged)?;
+            Ok(batch)
+        };
+        let stored = self.stored.iter().map(move |extent| decode(&self.scratch.fetch(*extent)?));
+        stored.chain(std::iter::once(&self.tail).filter(|tail| !tail.is_empty()).map(move |tail| decode(tail)))
+    }
+
+    pub fn stream(&self) -> Rows<'_> {
+        Box::pin(futures::stream::iter(self.batches()))
+    }
+
+    /// The rows as a stream, each batch rewritten by `change`.
+    pub fn stream_as<'a>(&'a self, change: impl Fn(&Batch) -> Batch + Send + 'a) -> Rows<'a> {
+        Box::pin(futures::stream::iter(self.batches().map(move |batch| Ok(change(&batch?)))))
+    }
+}

@@ -1,0 +1,102 @@
+//! Audits and compares: diffs that find what a cursor cannot see, and turn it into changes.
+
+use futures::TryStreamExt;
+
+use super::changes::{Changes, Sides, Tell};
+use super::digests::{self, Suspects};
+use crate::diff::{ByKey, Diff, diff};
+use crate::driver::{Filter, Reader, Scan};
+use crate::mapping::Mapping;
+use crate::schema::Isolation;
+use crate::spool::Spool;
+use crate::value::Hasher;
+use crate::{Deletes, Error, Link, Result};
+
+/// Diffs keys and stamps. `changes` already holds what the cursor found.
+pub(super) async fn audit(link: &Link, sides: &mut Sides, changes: &mut Changes, tell: Tell<'_>) -> Result<()> {
+    let mapping = changes.route.mapping.select(&changes.route.audited);
+    let found = match digests::suspects(sides, changes, &mapping).await? {
+        None => diff_where(sides, changes, &mapping, [Filter::All; 2], &|_| {}).await?,
+        Some(Suspects { spans, target_rows, .. }) if spans.is_empty() => {
+            changes.target_rows = target_rows;
+            return Ok(());
+        }
+        Some(Suspects { spans, source_rows, target_rows }) => {
+            let columns = [&mapping.source[0], &mapping.target[0]];
+            let ranges = columns.map(|column| digests::ranges(&spans, column));
+            let filters = [0, 1].map(|side| Filter::Ranges { column: columns[side], ranges: &ranges[side] });
+            Diff { source_rows, target_rows, ..diff_where(sides, changes, &mapping, filters, &|_| {}).await? }
+        }
+    };
+    changes.read += settle(link, sides, changes, found, tell).await?;
+    Ok(())
+}
+
+/// Diffs whole rows.
+pub(super) async fn compare(link: &Link, sides: &mut Sides, changes: &mut Changes, tell: Tell<'_>) -> Result<()> {
+    let found = diff_where(sides, changes, &changes.route.mapping, [Filter::All; 2], tell).await?;
+    changes.read += found.source_rows;
+    settle(link, sides, changes, found, &|_| {}).await.map(drop)
+}
+
+async fn diff_where(
+    sides: &mut Sides,
+    changes: &Changes,
+    mapping: &Mapping,
+    [in_source, in_target]: [Filter<'_>; 2],
+    tell: Tell<'_>,
+) -> Result<Diff> {
+    let route = &changes.route;
+    let source = sides.source.scan(Scan { table: &route.source, columns: &mapping.source, filter: in_source });
+    let target = sides.target.scan(Scan { table: &route.target, columns: &mapping.target, filter: in_target });
+    diff(source, target, mapping, &[&changes.inserts, &changes.updates], &changes.scratch, tell).await
+}
+
+/// Adds the differences to the changes, and returns how many rows it fetched for that.
+async fn settle(link: &Link, sides: &mut Sides, changes: &mut Changes, found: Diff, tell: Tell<'_>) -> Result<u64> {
+    let route = changes.route.clone();
+    let mut fetched = 0;
+    for keys in found.missing.batches().chain(found.changed.batches()) {
+        if route.mapping.is_keyed {
+            fetched += changes.fetch(sides, Filter::Keys { columns: route.mapping.source_key(), keys: &keys? }, tell).await?;
+        } else {
+            changes.inserts.append(&route.mapping.project(&keys?)?)?;
+        }
+    }
+    changes.target_rows = found.target_rows;
+
+    let has_snapshot = route.source.isolation == Isolation::Snapshots;
+    if has_snapshot && found.source_rows + found.extra.len() != found.target_rows + changes.inserts.len() {
+        return Err(Error::refused("two keys of the source are one key in the target, so a row would be lost")
+            .with_hint("give the target's key columns types that keep such values apart"));
+    }
+    if route.deletes == Deletes::Apply {
+        changes.twins = found.twins;
+        changes.deletes = match has_snapshot || !route.mapping.is_keyed {
+            true => found.extra,
+            false => still_absent(link, &mut *sides.source, changes, &found.extra).await?,
+        };
+    }
+    Ok(fetched)
+}
+
+/// Without a snapshot, a scan can miss a row that moves, so each key is looked up before it goes.
+async fn still_absent(link: &Link, source: &mut dyn Reader, changes: &Changes, extra: &Spool) -> Result<Spool> {
+    let route = &changes.route;
+    let forth = route.mapping.select(&(0..route.mapping.key).collect::<Vec<_>>());
+    let back = Mapping::new(forth.target.clone(), forth.source.clone(), Some(forth.key), &*link.source);
+    let mut hasher = Hasher::default();
+    let mut absent = Spool::new(&changes.scratch, forth.key);
+    for keys in extra.batches() {
+        let keys = keys?;
+        let filter = Filter::Keys { columns: &forth.source, keys: &back.project_for_lookup(&keys) };
+        let mut rows = source.scan(Scan { table: &route.source, columns: &forth.source, filter });
+        let mut present = ByKey::default();
+        while let Some(batch) = rows.try_next().await? {
+            present.extend(forth.project_for_diff(&batch).rows().map(|row| (hasher.hash(row), ())));
+        }
+        let mut gone = keys.rows().filter(|key| !present.contains_key(&hasher.hash(*key)));
+        gone.try_for_each(|key| absent.push(key.values()))?;
+    }
+    Ok(absent)
+}
