@@ -69,7 +69,14 @@ pub(crate) async fn diff(
         }
     }
     let spool = || Spool::new(scratch, mapping.key);
-    let mut diff = Diff { missing: spool(), changed: spool(), extra: spool(), twins: spool(), source_rows, target_rows };
+    let mut diff = Diff {
+        missing: spool(),
+        changed: spool(),
+        extra: spool(),
+        twins: spool(),
+        source_rows,
+        target_rows,
+    };
     tally.finish(&mut diff)?;
     Ok(diff)
 }
@@ -160,7 +167,10 @@ impl Tally {
     fn add_target(&mut self, rows: &Batch) -> Result<()> {
         rows.rows().try_for_each(|row| {
             let (hash, sum, key) = self.weigh(row, row);
-            self.add(hash, Balance { in_target: 1, sum: sum.wrapping_neg(), key, ..Balance::default() })
+            self.add(
+                hash,
+                Balance { in_target: 1, sum: sum.wrapping_neg(), key, ..Balance::default() },
+            )
         })
     }
 
@@ -201,7 +211,9 @@ impl Tally {
         }
         self.size = 0;
         self.partitions.resize(parts.len(), Vec::new());
-        for (partition, bytes) in self.partitions.iter_mut().zip(parts).filter(|(_, bytes)| !bytes.is_empty()) {
+        for (partition, bytes) in
+            self.partitions.iter_mut().zip(parts).filter(|(_, bytes)| !bytes.is_empty())
+        {
             partition.push(self.scratch.store(&bytes)?);
         }
         Ok(())
@@ -251,14 +263,18 @@ impl Balance {
     }
 
     fn report(&self, is_keyed: bool, diff: &mut Diff) -> Result<()> {
-        let push = |spool: &mut Spool, copies: u32| (0..copies).try_for_each(|_| spool.push_encoded(&self.key));
+        let push = |spool: &mut Spool, copies: u32| {
+            (0..copies).try_for_each(|_| spool.push_encoded(&self.key))
+        };
         match (self.in_source, self.in_target) {
             _ if self.is_settled || self.is_even() => Ok(()),
             // A scan without a snapshot can meet a row twice.
             (_, 0) if is_keyed => push(&mut diff.missing, 1),
             (1.., _) if is_keyed => push(&mut diff.changed, 1),
             (source, target) if source > target => push(&mut diff.missing, source - target),
-            (source, target) => push(&mut diff.extra, target - source).and_then(|()| push(&mut diff.twins, source)),
+            (source, target) => {
+                push(&mut diff.extra, target - source).and_then(|()| push(&mut diff.twins, source))
+            }
         }
     }
 
@@ -273,7 +289,8 @@ impl Balance {
 
     fn read(input: &mut &[u8]) -> Option<(u128, Self)> {
         let hash = u128::from_le_bytes(take(input)?);
-        let (in_source, in_target) = (u32::from_le_bytes(take(input)?), u32::from_le_bytes(take(input)?));
+        let (in_source, in_target) =
+            (u32::from_le_bytes(take(input)?), u32::from_le_bytes(take(input)?));
         let (sum, length) = (u64::from_le_bytes(take(input)?), usize::from_le_bytes(take(input)?));
         let key = SmallVec::from_slice(input.split_off(..length >> 1)?);
         Some((hash, Self { in_source, in_target, sum, is_settled: length & 1 == 1, key }))
@@ -292,12 +309,19 @@ mod tests {
     use crate::value::Value;
 
     /// Source keys are spelled 1000 higher than they are compared, as if by another engine.
-    fn run(source: &[(i64, i64)], target: &[(i64, i64)], is_keyed: bool, memory: usize) -> [Vec<i64>; 4] {
+    fn run(
+        source: &[(i64, i64)],
+        target: &[(i64, i64)],
+        is_keyed: bool,
+        memory: usize,
+    ) -> [Vec<i64>; 4] {
         let one = |(key, value): (i64, i64)| Batch::of(2, [Value::Int(key), Value::Int(value)]);
         let mut tally = Tally::at_depth(1, is_keyed, memory, 0);
         for pair in source.iter().zip_longest(target) {
             let (left, right) = pair.left_and_right();
-            left.inspect(|&&(key, value)| tally.add_source(&one((key + 1000, value)), &one((key, value))).unwrap());
+            left.inspect(|&&(key, value)| {
+                tally.add_source(&one((key + 1000, value)), &one((key, value))).unwrap()
+            });
             right.inspect(|&&row| tally.add_target(&one(row)).unwrap());
         }
         let scratch = Scratch::new();
@@ -312,7 +336,9 @@ mod tests {
     }
 
     fn table() -> impl Strategy<Value = Vec<(i64, i64)>> {
-        prop::collection::btree_map(0..300_i64, 0..2_i64, 0..200).prop_map(Vec::from_iter).prop_shuffle()
+        prop::collection::btree_map(0..300_i64, 0..2_i64, 0..200)
+            .prop_map(Vec::from_iter)
+            .prop_shuffle()
     }
 
     proptest! {

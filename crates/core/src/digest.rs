@@ -58,7 +58,8 @@ pub fn is_integer(ty: Type) -> bool {
 pub fn term(values: impl IntoIterator<Item = i128>) -> i128 {
     let (p, q) = (i128::from(P), i128::from(Q));
     let columns = values.into_iter().zip(FACTORS);
-    let folded: i128 = columns.map(|(v, (a, b))| (v % p * i128::from(a) + v % q * i128::from(b)) % p).sum();
+    let folded: i128 =
+        columns.map(|(v, (a, b))| (v % p * i128::from(a) + v % q * i128::from(b)) % p).sum();
     i128::from(DIVIDEND) % ((folded + i128::from(SEED)) % p + i128::from(SHIFT))
 }
 
@@ -68,11 +69,12 @@ pub fn of_row(row: Row<'_>, columns: &[Column]) -> Option<(i128, i128)> {
     let mut scratch = String::new();
     for ((value, column), number) in row.values().zip(columns).zip(&mut numbers) {
         scratch.clear();
-        *number = match (Coercion { from: column.ty, to: column.ty }).apply(value, &mut scratch).ok()? {
-            Value::Null => NULL.into(),
-            Value::Timestamp(stamp) => stamp.micros(),
-            other => other.as_integer()?,
-        };
+        *number =
+            match (Coercion { from: column.ty, to: column.ty }).apply(value, &mut scratch).ok()? {
+                Value::Null => NULL.into(),
+                Value::Timestamp(stamp) => stamp.micros(),
+                other => other.as_integer()?,
+            };
     }
     Some((numbers[0], term(numbers)))
 }
@@ -92,7 +94,9 @@ mod tests {
 
     #[test]
     fn small_sets_of_keys_have_distinct_sums() {
-        let sums = (1..=30).combinations(3).map(|keys| keys.into_iter().map(|key| term([key])).sum::<i128>());
+        let sums = (1..=30)
+            .combinations(3)
+            .map(|keys| keys.into_iter().map(|key| term([key])).sum::<i128>());
         assert_eq!(sums.collect::<HashSet<_>>().len(), 4060);
     }
 }

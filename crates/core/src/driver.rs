@@ -115,7 +115,12 @@ pub trait Reader: Send {
 
     /// Sums [`crate::digest::term`] over the table on the server: in one bucket, or in one for each
     /// quotient of the first column and `width`. A driver may decline with `None`.
-    async fn digest(&mut self, table: &Table, columns: &[Column], width: Option<i64>) -> Result<Option<Vec<Bucket>>>;
+    async fn digest(
+        &mut self,
+        table: &Table,
+        columns: &[Column],
+        width: Option<i64>,
+    ) -> Result<Option<Vec<Bucket>>>;
 
     /// For each second within `spans` in which `stamp` has rows: that second, counted from 1970, and
     /// a checksum of their `columns`. Only the same driver ever compares two checksums.

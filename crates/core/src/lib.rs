@@ -27,6 +27,6 @@ pub use link::{Drivers, Link};
 pub use location::{Location, ServerUrl};
 pub use options::{Deletes, Every, Options};
 pub use report::{
-    Check, ColumnDifference, ColumnPlan, Difference, DifferenceKind, Progress, SyncPlan, SyncReport,
-    TablePlan, TableReport, TableVerdict, VerifyReport,
+    Check, ColumnDifference, ColumnPlan, Difference, DifferenceKind, Progress, SyncPlan,
+    SyncReport, TablePlan, TableReport, TableVerdict, VerifyReport,
 };

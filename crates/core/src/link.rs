@@ -5,7 +5,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::driver::{Driver, Source, Target};
-use crate::{Difference, Error, Location, Options, Progress, Result, SyncPlan, SyncReport, VerifyReport};
+use crate::{
+    Difference, Error, Location, Options, Progress, Result, SyncPlan, SyncReport, VerifyReport,
+};
 
 /// The drivers that a program knows, by URL scheme.
 #[derive(Clone, Default)]
@@ -43,7 +45,12 @@ pub struct Link {
 
 impl Link {
     /// Connects to both databases, given as URLs. It changes nothing.
-    pub async fn open(drivers: &Drivers, source: &str, target: &str, options: Options) -> Result<Self> {
+    pub async fn open(
+        drivers: &Drivers,
+        source: &str,
+        target: &str,
+        options: Options,
+    ) -> Result<Self> {
         options.validate()?;
         let find = |url: &str| {
             let location: Location = url.parse()?;
@@ -51,7 +58,8 @@ impl Link {
         };
         let source = find(source).map_err(|e| e.at("source"))?;
         let target = find(target).map_err(|e| e.at("target"))?;
-        let (source, target) = futures::join!(source.0.open_source(&source.1), target.0.open_target(&target.1));
+        let (source, target) =
+            futures::join!(source.0.open_source(&source.1), target.0.open_target(&target.1));
         Self::new(source.map_err(|e| e.at("source"))?, target.map_err(|e| e.at("target"))?, options)
     }
 

@@ -47,7 +47,8 @@ impl FromStr for Location {
         }
         let name = location.rest.expose_secret();
         let text = std::env::var(name).map_err(|_| {
-            let shown = if name.chars().all(|c| c.is_alphanumeric() || c == '_') { name } else { "…" };
+            let shown =
+                if name.chars().all(|c| c.is_alphanumeric() || c == '_') { name } else { "…" };
             Error::usage(format!("the environment variable {shown} is not set"))
                 .with_hint("set it to the database's URL")
         })?;
@@ -112,14 +113,16 @@ impl Location {
             parameters: Vec::new(),
         };
         for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair.split_once('=').ok_or_else(|| malformed("a parameter has no value"))?;
+            let (name, value) =
+                pair.split_once('=').ok_or_else(|| malformed("a parameter has no value"))?;
             let value = decode(value)?;
             match name {
                 "user" => server.user = Some(value),
                 "password" => server.password = Some(value.into()),
                 "connect_timeout" => {
                     let seconds = value.parse().ok().filter(|seconds| *seconds > 0);
-                    let seconds = seconds.ok_or_else(|| malformed("connect_timeout takes seconds"))?;
+                    let seconds =
+                        seconds.ok_or_else(|| malformed("connect_timeout takes seconds"))?;
                     server.connect_timeout = Duration::from_secs(seconds);
                 }
                 _ => server.parameters.push((name.into(), value)),
@@ -142,7 +145,8 @@ mod tests {
 
     #[test]
     fn an_encoded_password_is_decoded() {
-        let url = server(" Postgres://me:a%40b%3Ac%2Fd%23e%25f@[::1]:5/my%20db?sslmode=require\n").unwrap();
+        let url = server(" Postgres://me:a%40b%3Ac%2Fd%23e%25f@[::1]:5/my%20db?sslmode=require\n")
+            .unwrap();
         assert_eq!(url.password.unwrap().expose_secret(), "a@b:c/d#e%f");
         assert_eq!((url.host.as_str(), url.port, url.database.as_str()), ("::1", Some(5), "my db"));
         assert_eq!(url.parameters, [("sslmode".into(), "require".into())]);

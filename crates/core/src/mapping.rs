@@ -23,8 +23,14 @@ pub(crate) struct Mapping {
 
 impl Mapping {
     /// `key` is `None` for a table that has none. `holder` is the database of the target columns.
-    pub fn new(source: Vec<Column>, target: Vec<Column>, key: Option<usize>, holder: &dyn Source) -> Self {
-        let fits = source.iter().zip(&target).map(|(from, to)| holder.fit(to, from.ty).into()).collect();
+    pub fn new(
+        source: Vec<Column>,
+        target: Vec<Column>,
+        key: Option<usize>,
+        holder: &dyn Source,
+    ) -> Self {
+        let fits =
+            source.iter().zip(&target).map(|(from, to)| holder.fit(to, from.ty).into()).collect();
         Self { key: key.unwrap_or(source.len()), is_keyed: key.is_some(), source, target, fits }
     }
 
@@ -50,7 +56,8 @@ impl Mapping {
         fn pick<T: Clone>(all: &[T], columns: &[usize]) -> Vec<T> {
             columns.iter().map(|&at| all[at].clone()).collect()
         }
-        let (source, target, fits) = (pick(&self.source, columns), pick(&self.target, columns), pick(&self.fits, columns));
+        let (source, target, fits) =
+            (pick(&self.source, columns), pick(&self.target, columns), pick(&self.fits, columns));
         Self { source, target, fits, ..*self }
     }
 
@@ -60,7 +67,8 @@ impl Mapping {
         let mut scratch = String::new();
         for row in rows.rows() {
             for (at, value) in row.values().enumerate() {
-                self.fit(at, value, &mut scratch, &mut out).map_err(|why| self.refusal(row, at, why))?;
+                self.fit(at, value, &mut scratch, &mut out)
+                    .map_err(|why| self.refusal(row, at, why))?;
             }
         }
         Ok(out)
@@ -92,7 +100,13 @@ impl Mapping {
     }
 
     #[inline]
-    fn fit(&self, at: usize, value: Value<'_>, scratch: &mut String, out: &mut Batch) -> Result<(), Misfit> {
+    fn fit(
+        &self,
+        at: usize,
+        value: Value<'_>,
+        scratch: &mut String,
+        out: &mut Batch,
+    ) -> Result<(), Misfit> {
         if !value.is_null() {
             scratch.clear();
             return self.fits[at].fit(value, scratch, out);
@@ -107,7 +121,8 @@ impl Mapping {
     fn refusal(&self, row: Row<'_>, at: usize, why: Misfit) -> Error {
         const NAMED: usize = 4;
         let key = self.source_key().iter().zip(row.values()).take(NAMED);
-        let key = key.map(|(column, value)| format!("{} = {}", column.name, value.brief())).join(", ");
+        let key =
+            key.map(|(column, value)| format!("{} = {}", column.name, value.brief())).join(", ");
         Error::refused(format!(
             "row ({key}): column \"{}\" holds {}, which {why} in the target's {} column",
             self.source[at].name,

@@ -62,7 +62,9 @@ impl Every {
     pub(crate) fn is_due(self, last: i64, now: i64) -> bool {
         match self {
             // A last run in the future means that the clock was wrong, and proves nothing.
-            Self::Interval(interval) => u64::try_from(now - last).ok().is_none_or(|age| age >= interval.as_secs()),
+            Self::Interval(interval) => {
+                u64::try_from(now - last).ok().is_none_or(|age| age >= interval.as_secs())
+            }
             Self::Never => false,
         }
     }
@@ -91,12 +93,15 @@ impl Options {
     pub(crate) fn validate(&self) -> Result<()> {
         const TEN_YEARS: Duration = Duration::from_secs(3650 * 24 * 3600);
         if !(Duration::from_secs(1)..=TEN_YEARS).contains(&self.lookback) {
-            return Err(Error::usage("--lookback must be between 1s and 10 years")
-                .with_hint("give it the time that the source's transactions usually stay open, such as 5s"));
+            return Err(Error::usage("--lookback must be between 1s and 10 years").with_hint(
+                "give it the time that the source's transactions usually stay open, such as 5s",
+            ));
         }
         if self.adopt && self.deletes.is_none() {
-            return Err(Error::usage("--adopt needs to know what happens to rows that only the target holds")
-                .with_hint("add --deletes keep to leave them, or --deletes apply to delete them"));
+            return Err(Error::usage(
+                "--adopt needs to know what happens to rows that only the target holds",
+            )
+            .with_hint("add --deletes keep to leave them, or --deletes apply to delete them"));
         }
         if self.jobs.get() > 256 {
             return Err(Error::usage("--jobs must be at most 256")

@@ -118,7 +118,9 @@ pub struct TableVerdict {
 impl TableVerdict {
     /// Whether the table was compared and found equal.
     pub fn is_equal(&self) -> bool {
-        self.error.is_none() && self.target_rows.is_some() && self.missing + self.extra + self.changed == 0
+        self.error.is_none()
+            && self.target_rows.is_some()
+            && self.missing + self.extra + self.changed == 0
     }
 }
 
@@ -136,7 +138,10 @@ pub struct Difference {
     pub columns: Vec<ColumnDifference>,
 }
 
-fn as_map<S: serde::Serializer>(pairs: &[(String, Option<String>)], serializer: S) -> Result<S::Ok, S::Error> {
+fn as_map<S: serde::Serializer>(
+    pairs: &[(String, Option<String>)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
 }
 

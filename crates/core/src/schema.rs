@@ -107,9 +107,10 @@ impl Table {
     /// The sets of columns that identify a row: the primary key, then each NOT NULL unique index.
     pub fn keys(&self) -> impl Iterator<Item = &[String]> {
         let required = |name: &String| self.column(name).is_some_and(|column| !column.nullable);
-        let unique = self.indexes.iter().filter(move |index| {
-            index.unique && index.plain && index.columns.iter().all(required)
-        });
+        let unique = self
+            .indexes
+            .iter()
+            .filter(move |index| index.unique && index.plain && index.columns.iter().all(required));
         std::iter::once(&self.primary_key)
             .chain(unique.map(|index| &index.columns))
             .filter(|columns| !columns.is_empty())
@@ -310,9 +311,15 @@ pub enum Action {
 }
 
 /// Finds the item with this name, or else the only one whose name differs just in case.
-pub fn find_named<'a, T>(items: &'a [T], wanted: &str, name: impl Fn(&T) -> String) -> Option<&'a T> {
+pub fn find_named<'a, T>(
+    items: &'a [T],
+    wanted: &str,
+    name: impl Fn(&T) -> String,
+) -> Option<&'a T> {
     use itertools::Itertools;
     let folded = wanted.to_lowercase();
     let exact = items.iter().find(|item| name(item) == wanted);
-    exact.or_else(|| items.iter().filter(|item| name(item).to_lowercase() == folded).exactly_one().ok())
+    exact.or_else(|| {
+        items.iter().filter(|item| name(item).to_lowercase() == folded).exactly_one().ok()
+    })
 }

@@ -37,14 +37,19 @@ impl Scratch {
     pub fn fetch(&self, extent: Extent) -> Result<Vec<u8>> {
         let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut bytes = vec![0; extent.length];
-        file.seek(SeekFrom::Start(extent.start)).and_then(|_| file.read_exact(&mut bytes)).map_err(disk)?;
+        file.seek(SeekFrom::Start(extent.start))
+            .and_then(|_| file.read_exact(&mut bytes))
+            .map_err(disk)?;
         Ok(bytes)
     }
 }
 
 fn disk(error: std::io::Error) -> Error {
-    Error::failed(format!("cannot use a temporary file in {}: {error}", std::env::temp_dir().display()))
-        .with_hint("free space there, or name another directory in TMPDIR")
+    Error::failed(format!(
+        "cannot use a temporary file in {}: {error}",
+        std::env::temp_dir().display()
+    ))
+    .with_hint("free space there, or name another directory in TMPDIR")
 }
 
 pub(crate) fn damaged() -> Error {
@@ -107,7 +112,11 @@ impl Spool {
             Ok(batch)
         };
         let stored = self.stored.iter().map(move |extent| decode(&self.scratch.fetch(*extent)?));
-        stored.chain(std::iter::once(&self.tail).filter(|tail| !tail.is_empty()).map(move |tail| decode(tail)))
+        stored.chain(
+            std::iter::once(&self.tail)
+                .filter(|tail| !tail.is_empty())
+                .map(move |tail| decode(tail)),
+        )
     }
 
     pub fn stream(&self) -> Rows<'_> {

@@ -9,7 +9,10 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::cursor::Position;
-use crate::driver::{Alteration, Filter, Operation, Purpose, Reader, Scan, Span, Target, Write, Writer, collect, once};
+use crate::driver::{
+    Alteration, Filter, Operation, Purpose, Reader, Scan, Span, Target, Write, Writer, collect,
+    once,
+};
 use crate::schema::{Catalog, Column, Length, Table, TableName, Type};
 use crate::value::{Batch, Value};
 use crate::{Deletes, Error, Result};
@@ -88,17 +91,21 @@ impl Store {
     pub fn new(target: &dyn Target, catalog: &Catalog) -> Result<Self> {
         let design = |name: &str, key: usize, rest: Vec<Column>| {
             let place = [("target_table", 300), ("site", 100)];
-            let place = place.map(|(name, length)| Column::new(name, Type::Text(Length::Max(length))));
+            let place =
+                place.map(|(name, length)| Column::new(name, Type::Text(Length::Max(length))));
             let columns: Vec<_> = place.into_iter().chain(rest).collect();
             let primary_key = columns[..key].iter().map(|column| column.name.clone()).collect();
             let name = format!("{PREFIX}{name}").as_str().into();
-            Ok::<_, Error>(target.design(&Table { name, columns, primary_key, ..Table::default() })?.table)
+            Ok::<_, Error>(
+                target.design(&Table { name, columns, primary_key, ..Table::default() })?.table,
+            )
         };
         let number = |name| Column::new(name, Type::BIGINT);
         let state = Column { nullable: true, ..Column::new("state", Type::TEXT) };
         let tables = design("tables", 2, vec![number("run"), number("format"), state])?;
         let pieces = design("pieces", 3, vec![number("piece")])?;
-        let missing = [&tables, &pieces].into_iter().filter(|table| catalog.table(&table.name).is_none());
+        let missing =
+            [&tables, &pieces].into_iter().filter(|table| catalog.table(&table.name).is_none());
         Ok(Self { missing: missing.cloned().collect(), tables, pieces })
     }
 
@@ -114,7 +121,12 @@ impl Store {
     }
 
     /// Takes the tables over from whichever run had them. `known` is what [`Self::read`] returned.
-    pub async fn claim(&self, target: &dyn Target, names: &[&TableName], known: &Records) -> Result<Records> {
+    pub async fn claim(
+        &self,
+        target: &dyn Target,
+        names: &[&TableName],
+        known: &Records,
+    ) -> Result<Records> {
         for table in &self.missing {
             if let Err(error) = target.alter(Alteration::Create(table)).await {
                 // A run on other tables may have been creating it too.
@@ -124,16 +136,24 @@ impl Store {
         let (mut new, mut raised) = (Batch::new(4), Batch::new(5));
         for name in names.iter().map(ToString::to_string) {
             match known.get(&name) {
-                Some(Record { claim, .. }) => raised.extend(claim.key().chain([claim.run + 1, FORMAT].map(Value::Int))),
-                None => new.extend([Value::Text(&name), WHOLE_TABLE, Value::Int(1), Value::Int(FORMAT)]),
+                Some(Record { claim, .. }) => {
+                    raised.extend(claim.key().chain([claim.run + 1, FORMAT].map(Value::Int)))
+                }
+                None => {
+                    new.extend([Value::Text(&name), WHOLE_TABLE, Value::Int(1), Value::Int(FORMAT)])
+                }
             }
         }
         let mut writer = target.begin(Purpose::Change).await?;
         self.update(&mut *writer, &[2, 3], raised).await?;
-        writer.write(write(&self.tables, &self.tables.columns[..4], Operation::Insert), once(new)).await?;
+        writer
+            .write(write(&self.tables, &self.tables.columns[..4], Operation::Insert), once(new))
+            .await?;
         // The run before may have committed since `known` was read. From here on it cannot.
         let mut records = self.records(&mut *writer, names).await?;
-        let is_loading = |record: &Record| record.state.as_ref().is_some_and(|state| state.phase != Phase::Synced);
+        let is_loading = |record: &Record| {
+            record.state.as_ref().is_some_and(|state| state.phase != Phase::Synced)
+        };
         if records.values().any(is_loading) {
             for row in scan(&mut *writer, &self.pieces, names).await?.rows() {
                 if let Some(record) = row.text(0).and_then(|name| records.get_mut(name)) {
@@ -146,7 +166,11 @@ impl Store {
     }
 
     /// Writes states, or fails if another run has claimed one of the tables.
-    pub async fn save(&self, writer: &mut dyn Writer, states: &[(&Claim, &TableState)]) -> Result<()> {
+    pub async fn save(
+        &self,
+        writer: &mut dyn Writer,
+        states: &[(&Claim, &TableState)],
+    ) -> Result<()> {
         let mut rows = Batch::new(4);
         for (claim, state) in states {
             let json = serde_json::to_string(state).map_err(|e| Error::failed(e.to_string()))?;
@@ -159,22 +183,39 @@ impl Store {
     pub async fn mark(&self, writer: &mut dyn Writer, claim: &Claim, piece: i64) -> Result<()> {
         self.update(writer, &[3], Batch::of(4, claim.key().chain([Value::Int(FORMAT)]))).await?;
         let mark = Batch::of(3, claim.key().take(2).chain([Value::Int(piece)]));
-        writer.write(write(&self.pieces, &self.pieces.columns, Operation::Insert), once(mark)).await.map(drop)
+        writer
+            .write(write(&self.pieces, &self.pieces.columns, Operation::Insert), once(mark))
+            .await
+            .map(drop)
     }
 
     /// Forgets the marks of the given pieces.
-    pub async fn unmark(&self, writer: &mut dyn Writer, pieces: &[(&Claim, &BTreeSet<i64>)]) -> Result<()> {
+    pub async fn unmark(
+        &self,
+        writer: &mut dyn Writer,
+        pieces: &[(&Claim, &BTreeSet<i64>)],
+    ) -> Result<()> {
         let mut marks = Batch::new(3);
         for (claim, pieces) in pieces {
-            marks.extend(pieces.iter().flat_map(|piece| claim.key().take(2).chain([Value::Int(*piece)])));
+            marks.extend(
+                pieces.iter().flat_map(|piece| claim.key().take(2).chain([Value::Int(*piece)])),
+            );
         }
-        writer.write(write(&self.pieces, &self.pieces.columns, Operation::Delete), once(marks)).await.map(drop)
+        writer
+            .write(write(&self.pieces, &self.pieces.columns, Operation::Delete), once(marks))
+            .await
+            .map(drop)
     }
 
     async fn update(&self, writer: &mut dyn Writer, set: &[usize], rows: Batch) -> Result<()> {
-        let columns: Vec<_> = [0, 1, 2].iter().chain(set).map(|&at| self.tables.columns[at].clone()).collect();
+        let columns: Vec<_> =
+            [0, 1, 2].iter().chain(set).map(|&at| self.tables.columns[at].clone()).collect();
         let expected = rows.len() as u64;
-        if writer.write(write(&self.tables, &columns, Operation::Update { key: 3 }), once(rows)).await? != expected {
+        if writer
+            .write(write(&self.tables, &columns, Operation::Update { key: 3 }), once(rows))
+            .await?
+            != expected
+        {
             return Err(Error::refused("this run lost its lock, and another has taken over")
                 .with_hint("let the other run finish: it carries on from the last commit"));
         }
@@ -186,12 +227,16 @@ impl Store {
         for row in scan(reader, &self.tables, names).await?.rows() {
             let table = row.text(0).unwrap_or_default().to_owned();
             if row.int(3) != Some(FORMAT) {
-                return Err(Error::refused(format!("{table}: its state is in format {}, not {FORMAT}", row.get(3)))
-                    .with_hint("upgrade rowtide to the release that wrote it"));
+                return Err(Error::refused(format!(
+                    "{table}: its state is in format {}, not {FORMAT}",
+                    row.get(3)
+                ))
+                .with_hint("upgrade rowtide to the release that wrote it"));
             }
             let state = row.text(4).map(serde_json::from_str).transpose().map_err(|cause| {
-                Error::refused(format!("{table}: its state is damaged: {cause}"))
-                    .with_hint(format!("delete its row from {}, and run again with --adopt", self.tables.name))
+                Error::refused(format!("{table}: its state is damaged: {cause}")).with_hint(
+                    format!("delete its row from {}, and run again with --adopt", self.tables.name),
+                )
             })?;
             let claim = Claim { table: table.clone(), run: row.int(2).unwrap_or_default() };
             records.insert(table, Record { claim, state, pieces: BTreeSet::new() });

@@ -14,16 +14,21 @@ use crate::spool::{Scratch, Spool};
 use crate::sync::{Sides, confirm_versions, stopped};
 use crate::value::{Batch, Hasher, Row, Value};
 use crate::{
-    ColumnDifference, Deletes, Difference, DifferenceKind, Link, Progress, Result, TableVerdict, VerifyReport,
+    ColumnDifference, Deletes, Difference, DifferenceKind, Link, Progress, Result, TableVerdict,
+    VerifyReport,
 };
 
-pub(crate) async fn run(link: &Link, mut found: impl FnMut(Difference) + Send) -> Result<VerifyReport> {
+pub(crate) async fn run(
+    link: &Link,
+    mut found: impl FnMut(Difference) + Send,
+) -> Result<VerifyReport> {
     let plan = Plan::new(link, Selection::new(link).await?, Intent::Read).await?;
     let jobs = Arc::new(Semaphore::new(link.options.jobs.get()));
     let (sender, mut differences) = mpsc::channel(256);
     let mut tasks = JoinSet::new();
     for route in plan.groups.into_iter().flat_map(|group| group.routes) {
-        let (jobs, table) = (jobs.clone(), Verification { link: link.clone(), route, found: sender.clone() });
+        let (jobs, table) =
+            (jobs.clone(), Verification { link: link.clone(), route, found: sender.clone() });
         tasks.spawn(async move {
             let _job = jobs.acquire().await;
             table.verdict().await
@@ -33,7 +38,11 @@ pub(crate) async fn run(link: &Link, mut found: impl FnMut(Difference) + Send) -
     while let Some(difference) = differences.recv().await {
         found(difference);
     }
-    let refused = plan.refused.into_iter().map(|it| TableVerdict { name: it.name, error: it.error, ..Default::default() });
+    let refused = plan.refused.into_iter().map(|it| TableVerdict {
+        name: it.name,
+        error: it.error,
+        ..Default::default()
+    });
     let mut tables: Vec<_> = refused.collect();
     while let Some(verdict) = tasks.join_next().await {
         tables.push(verdict.map_err(stopped)?);
@@ -57,7 +66,8 @@ impl Verification {
             _ => self.compare().await,
         };
         (self.link.progress)(name, Progress::Finished);
-        let verdict = verdict.unwrap_or_else(|e| TableVerdict { error: Some(e.at(name)), ..Default::default() });
+        let verdict = verdict
+            .unwrap_or_else(|e| TableVerdict { error: Some(e.at(name)), ..Default::default() });
         TableVerdict { name: name.clone(), ..verdict }
     }
 
@@ -65,7 +75,9 @@ impl Verification {
     async fn count(&self) -> Result<TableVerdict> {
         let (table, columns) = (&self.route.source, &self.route.mapping.source[..1]);
         let mut reader = self.link.source.snapshot(&[table]).await?;
-        let lengths = reader.scan(Scan { table, columns, filter: Filter::All }).map(|batch| batch.map(|it| it.len()));
+        let lengths = reader
+            .scan(Scan { table, columns, filter: Filter::All })
+            .map(|batch| batch.map(|it| it.len()));
         let rows = lengths.try_fold(0, async |rows, more| Ok(rows + more as u64)).await?;
         reader.close().await;
         Ok(TableVerdict { source_rows: rows, missing: rows, ..Default::default() })
@@ -90,7 +102,8 @@ impl Verification {
             let filter = Filter::Keys { columns: route.mapping.source_key(), keys: &keys };
             let mut rows = sides.source.scan(route.scan_source(filter));
             while let Some(batch) = rows.try_next().await? {
-                self.list_columns(&route.mapping.project_for_diff(&batch), &mut *sides.target).await?;
+                self.list_columns(&route.mapping.project_for_diff(&batch), &mut *sides.target)
+                    .await?;
             }
         }
         sides.close().await;
@@ -113,19 +126,32 @@ impl Verification {
         Ok(())
     }
 
-    async fn list_columns(&self, wanted: &Batch, target: &mut dyn crate::driver::Reader) -> Result<()> {
+    async fn list_columns(
+        &self,
+        wanted: &Batch,
+        target: &mut dyn crate::driver::Reader,
+    ) -> Result<()> {
         let mapping = &self.route.mapping;
         let mut hasher = Hasher::default();
-        let by_key: ByKey<Row<'_>> = wanted.rows().map(|row| (hasher.hash(row.first(mapping.key)), row)).collect();
+        let by_key: ByKey<Row<'_>> =
+            wanted.rows().map(|row| (hasher.hash(row.first(mapping.key)), row)).collect();
         let keys = wanted.select(&(0..mapping.key).collect_vec());
-        let mut rows = target.scan(self.route.scan_target(Filter::Keys { columns: mapping.target_key(), keys: &keys }));
+        let mut rows = target.scan(
+            self.route.scan_target(Filter::Keys { columns: mapping.target_key(), keys: &keys }),
+        );
         while let Some(batch) = rows.try_next().await? {
             for held in batch.rows() {
-                let Some(wanted) = by_key.get(&hasher.hash(held.first(mapping.key))) else { continue };
+                let Some(wanted) = by_key.get(&hasher.hash(held.first(mapping.key))) else {
+                    continue;
+                };
                 let cells = itertools::izip!(&mapping.source, wanted.values(), held.values());
-                let columns = cells.filter(|(_, wanted, held)| !wanted.same_as(held)).map(|(column, wanted, held)| {
-                    ColumnDifference { name: column.name.clone(), source: text(wanted), target: text(held) }
-                });
+                let columns = cells.filter(|(_, wanted, held)| !wanted.same_as(held)).map(
+                    |(column, wanted, held)| ColumnDifference {
+                        name: column.name.clone(),
+                        source: text(wanted),
+                        target: text(held),
+                    },
+                );
                 self.report(DifferenceKind::Changed, held, columns.collect()).await;
             }
         }
@@ -136,7 +162,10 @@ impl Verification {
         let key = self.route.mapping.source_key().iter().zip(row.values());
         let key = key.map(|(column, value)| (column.name.clone(), text(value))).collect();
         // The receiver goes only when the whole run is dropped.
-        let _ = self.found.send(Difference { table: self.route.name.clone(), kind, key, columns }).await;
+        let _ = self
+            .found
+            .send(Difference { table: self.route.name.clone(), kind, key, columns })
+            .await;
     }
 }
 

@@ -1,1 +1,26 @@
+//! What rowtide's SQL drivers share.
+//!
+//! A driver gives a [`Connection`] over its client library, a [`Dialect`] for the SQL that engines
+//! spell differently, and an [`Engine`] for its catalog, types and cursors. [`Database`] turns those
+//! into a source and a target.
 
+pub mod catalog;
+pub mod ddl;
+pub mod login;
+
+mod database;
+mod dialect;
+mod engine;
+mod lock;
+mod pool;
+mod read;
+mod session;
+mod statement;
+mod write;
+
+pub use database::Database;
+pub use dialect::{Deferral, Dialect, Quoted};
+pub use engine::{Connection, Engine, unreadable};
+pub use lock::{lock_number, session_lock};
+pub use pool::Pool;
+pub use statement::Statement;

@@ -48,7 +48,9 @@ fn advance(saved: Option<&Position>, seen: &Observation, reach: i64) -> Step {
         return Step { read_from: None, save: Position::default() };
     };
     let still_holds = |saved: &&Position| {
-        saved.observed <= counter.next && saved.bound <= counter.oldest_open && counter.next - saved.bound < reach
+        saved.observed <= counter.next
+            && saved.bound <= counter.oldest_open
+            && counter.next - saved.bound < reach
     };
     Step {
         read_from: saved.filter(still_holds).map(|saved| saved.bound),

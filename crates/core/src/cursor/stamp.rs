@@ -38,7 +38,11 @@ impl ChangeCursor for Overlap {
             read_from: saved
                 .filter(|saved| saved.observed <= seen.now)
                 .map(|saved| saved.bound - (saved.utc_offset - utc_offset).max(0)),
-            save: Position { bound: floored.saturating_sub(micros(self.lookback)), observed: seen.now, utc_offset },
+            save: Position {
+                bound: floored.saturating_sub(micros(self.lookback)),
+                observed: seen.now,
+                utc_offset,
+            },
         }
     }
 }
@@ -63,6 +67,7 @@ impl ChangeCursor for LockLag {
     }
 
     fn advance(&self, saved: Option<&Position>, seen: &Observation) -> Step {
-        Overlap { tick: Duration::from_micros(1), lookback: self.margin, local: self.local }.advance(saved, seen)
+        Overlap { tick: Duration::from_micros(1), lookback: self.margin, local: self.local }
+            .advance(saved, seen)
     }
 }

@@ -7,7 +7,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Chosen, Selection};
 use crate::driver::Design;
-use crate::schema::{Catalog, Column, ForeignKey, Index, Initial, Table, TableKind, Upkeep, find_named};
+use crate::schema::{
+    Catalog, Column, ForeignKey, Index, Initial, Table, TableKind, Upkeep, find_named,
+};
 use crate::{Deletes, Link, Result};
 
 pub(super) fn design(
@@ -32,16 +34,24 @@ pub(super) fn design(
     for index in source.indexes.iter().sorted_by_key(|index| !index.unique) {
         if !index.plain {
             lacks.push(format!("index {}", index.name));
-        } else if index.columns != table.primary_key && !table.indexes.iter().any(|it| it.columns == index.columns) {
-            let is_referred_to = selection.tables.iter().flat_map(|other| &other.source.foreign_keys).any(|key| {
-                key.parent == source.name && key.parent_columns.iter().sorted().eq(index.columns.iter().sorted())
-            });
+        } else if index.columns != table.primary_key
+            && !table.indexes.iter().any(|it| it.columns == index.columns)
+        {
+            let is_referred_to =
+                selection.tables.iter().flat_map(|other| &other.source.foreign_keys).any(|key| {
+                    key.parent == source.name
+                        && key.parent_columns.iter().sorted().eq(index.columns.iter().sorted())
+                });
             // A kept row goes on holding a value that the source is free to use again.
             let unique = index.unique && (deletes == Deletes::Apply || is_referred_to);
             if unique != index.unique {
-                lacks.push(format!("the uniqueness of ({}), since deleted rows are kept", index.columns.join(", ")));
+                lacks.push(format!(
+                    "the uniqueness of ({}), since deleted rows are kept",
+                    index.columns.join(", ")
+                ));
             }
-            let name = names.free(chosen, &index.name, &index.columns, if unique { "key" } else { "idx" });
+            let name =
+                names.free(chosen, &index.name, &index.columns, if unique { "key" } else { "idx" });
             table.indexes.push(Index { name, unique, ..index.clone() });
         }
     }
@@ -70,8 +80,12 @@ fn plain_column(column: &Column, lacks: &mut Vec<String>) -> Column {
     let name = &column.name;
     match column.upkeep {
         Upkeep::Stamp => lacks.push(format!("the automatic update of {name}")),
-        Upkeep::Generated => lacks.push(format!("the expression of {name}, whose values are copied")),
-        Upkeep::None if column.default == Some(Initial::Expression) => lacks.push(format!("the default of {name}")),
+        Upkeep::Generated => {
+            lacks.push(format!("the expression of {name}, whose values are copied"))
+        }
+        Upkeep::None if column.default == Some(Initial::Expression) => {
+            lacks.push(format!("the default of {name}"))
+        }
         Upkeep::None | Upkeep::Identity => {}
     }
     if column.upkeep != Upkeep::Identity {
@@ -82,10 +96,16 @@ fn plain_column(column: &Column, lacks: &mut Vec<String>) -> Column {
 }
 
 /// The key as the target spells its parent, and the parent's columns in the source.
-fn foreign_key(key: &ForeignKey, selection: &Selection, catalog: &Catalog) -> Option<(ForeignKey, Vec<Column>)> {
+fn foreign_key(
+    key: &ForeignKey,
+    selection: &Selection,
+    catalog: &Catalog,
+) -> Option<(ForeignKey, Vec<Column>)> {
     let parent = selection.tables.iter().find(|chosen| chosen.source.name == key.parent)?;
     let spelled = catalog.table(&parent.target).unwrap_or(&parent.source);
-    let spell = |name: &String| Some(find_named(&spelled.columns, name, |column| column.name.clone())?.name.clone());
+    let spell = |name: &String| {
+        Some(find_named(&spelled.columns, name, |column| column.name.clone())?.name.clone())
+    };
     let parent_columns = key.parent_columns.iter().map(spell).collect::<Option<_>>()?;
     let carried = ForeignKey { parent: parent.target.clone(), parent_columns, ..key.clone() };
     Some((carried, parent.source.columns_named(&key.parent_columns)?))
@@ -119,7 +139,13 @@ impl Names {
         let sources = selection.tables.iter().map(|chosen| &chosen.source);
         let names = sources.chain(&catalog.tables).flat_map(|table| {
             let keys = table.foreign_keys.iter().map(|key| &key.name);
-            table.indexes.iter().map(|index| &index.name).chain(keys).chain([&table.name.name]).unique()
+            table
+                .indexes
+                .iter()
+                .map(|index| &index.name)
+                .chain(keys)
+                .chain([&table.name.name])
+                .unique()
         });
         Self { uses: names.map(|name| name.to_lowercase()).counts() }
     }

@@ -27,8 +27,11 @@ impl Group {
             Standing::Absent => true,
             Standing::Empty => {
                 let unique = table.indexes.iter().filter(|index| index.unique).count();
-                let is_joined = |(child, key): &(TableName, ForeignKey)| [child, &key.parent].contains(&&table.name);
-                unique + usize::from(!table.primary_key.is_empty()) <= 1 && !self.references.iter().any(is_joined)
+                let is_joined = |(child, key): &(TableName, ForeignKey)| {
+                    [child, &key.parent].contains(&&table.name)
+                };
+                unique + usize::from(!table.primary_key.is_empty()) <= 1
+                    && !self.references.iter().any(is_joined)
             }
             Standing::Foreign | Standing::Known(_) => false,
         }
@@ -43,28 +46,39 @@ pub(super) fn form(
     intent: Intent,
 ) -> (Vec<Group>, Vec<TableReport>) {
     let count = routes.len();
-    let by_source: HashMap<_, _> = selection.tables.iter().map(|chosen| &chosen.source.name).zip(0..).collect();
-    let by_target: HashMap<_, _> = selection.tables.iter().map(|chosen| &chosen.target).zip(0..).collect();
+    let by_source: HashMap<_, _> =
+        selection.tables.iter().map(|chosen| &chosen.source.name).zip(0..).collect();
+    let by_target: HashMap<_, _> =
+        selection.tables.iter().map(|chosen| &chosen.target).zip(0..).collect();
     let mut joined = UnionFind::<usize>::new(count);
     // As (child, parent, whether the reference is NOT NULL).
     let mut edges = Vec::new();
     for (child, chosen) in selection.tables.iter().enumerate().filter(|_| intent == Intent::Write) {
-        for parent in chosen.source.foreign_keys.iter().filter_map(|key| by_source.get(&key.parent)) {
+        for parent in chosen.source.foreign_keys.iter().filter_map(|key| by_source.get(&key.parent))
+        {
             joined.union(child, *parent);
         }
         let Some(table) = catalog.table(&chosen.target) else { continue };
         for key in &table.foreign_keys {
             let Some(&parent) = by_target.get(&key.parent) else { continue };
             joined.union(child, parent);
-            let is_nullable = key.columns.iter().filter_map(|name| table.column(name)).any(|column| column.nullable);
+            let is_nullable = key
+                .columns
+                .iter()
+                .filter_map(|name| table.column(name))
+                .any(|column| column.nullable);
             edges.push((child, parent, !is_nullable));
         }
     }
     let rank = ranks(count, edges.iter().map(|edge| (edge.0, edge.1)));
-    let rank_in_cycle = ranks(count, edges.iter().filter(|edge| edge.2).map(|edge| (edge.0, edge.1)));
+    let rank_in_cycle =
+        ranks(count, edges.iter().filter(|edge| edge.2).map(|edge| (edge.0, edge.1)));
 
     let (mut groups, mut refused) = (Vec::new(), Vec::new());
-    let ordered = routes.into_iter().enumerate().sorted_by_key(|(at, _)| (joined.find(*at), rank[*at], rank_in_cycle[*at]));
+    let ordered = routes
+        .into_iter()
+        .enumerate()
+        .sorted_by_key(|(at, _)| (joined.find(*at), rank[*at], rank_in_cycle[*at]));
     for (_, members) in &ordered.chunk_by(|(at, _)| joined.find(*at)) {
         let members: Vec<_> = members.collect();
         if let Some(first) = members.iter().find_map(|(_, route)| route.as_ref().err()) {
@@ -96,8 +110,13 @@ fn ranks(count: usize, edges: impl Iterator<Item = (usize, usize)>) -> Vec<usize
 }
 
 fn references(routes: &[Route], catalog: &Catalog) -> Vec<(TableName, ForeignKey)> {
-    let members: std::collections::HashSet<_> = routes.iter().map(|route| &route.target.name).collect();
-    let all = catalog.tables.iter().flat_map(|table| table.foreign_keys.iter().map(move |key| (&table.name, key)));
-    let touching = all.filter(|(child, key)| members.contains(child) || members.contains(&key.parent));
+    let members: std::collections::HashSet<_> =
+        routes.iter().map(|route| &route.target.name).collect();
+    let all = catalog
+        .tables
+        .iter()
+        .flat_map(|table| table.foreign_keys.iter().map(move |key| (&table.name, key)));
+    let touching =
+        all.filter(|(child, key)| members.contains(child) || members.contains(&key.parent));
     touching.map(|(child, key)| (child.clone(), key.clone())).collect()
 }

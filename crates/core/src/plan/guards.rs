@@ -11,9 +11,13 @@ use crate::{Error, Link, Options, Result};
 
 /// No table may be both read and written.
 pub(super) fn distinct_tables(selection: &Selection, catalog: &Catalog) -> Result<()> {
-    let sources: std::collections::HashSet<_> = selection.tables.iter().map(|it| &it.source.identity).collect();
+    let sources: std::collections::HashSet<_> =
+        selection.tables.iter().map(|it| &it.source.identity).collect();
     let targets = selection.tables.iter().filter_map(|chosen| catalog.table(&chosen.target));
-    let same: Vec<_> = targets.filter(|table| sources.contains(&table.identity)).map(|table| &table.name).collect();
+    let same: Vec<_> = targets
+        .filter(|table| sources.contains(&table.identity))
+        .map(|table| &table.name)
+        .collect();
     if same.is_empty() || selection.instance != catalog.instance {
         return Ok(());
     }
@@ -22,13 +26,22 @@ pub(super) fn distinct_tables(selection: &Selection, catalog: &Catalog) -> Resul
 }
 
 /// A table takes rows from one source.
-pub(super) fn same_source(selection: &Selection, standings: &[Standing], options: &Options) -> Result<()> {
-    let fed_by_another = selection.tables.iter().zip(standings).filter_map(|(chosen, standing)| match standing {
-        Standing::Known(state) if state.source != chosen.source.identity => Some((chosen, &state.source)),
-        _ => None,
-    });
+pub(super) fn same_source(
+    selection: &Selection,
+    standings: &[Standing],
+    options: &Options,
+) -> Result<()> {
+    let fed_by_another =
+        selection.tables.iter().zip(standings).filter_map(|(chosen, standing)| match standing {
+            Standing::Known(state) if state.source != chosen.source.identity => {
+                Some((chosen, &state.source))
+            }
+            _ => None,
+        });
     let fed_by_another: Vec<_> = fed_by_another.collect();
-    let Some((first, known)) = fed_by_another.first().filter(|_| !options.replace_source) else { return Ok(()) };
+    let Some((first, known)) = fed_by_another.first().filter(|_| !options.replace_source) else {
+        return Ok(());
+    };
     let names = list(&fed_by_another.iter().map(|(chosen, _)| &chosen.target).collect_vec());
     Err(Error::refused(format!("{names}: a different source feeds the target: {known}, not {}", first.source.identity))
         .with_hint("if the source has moved or been replaced, pass --replace-source to make the target equal to this one"))
@@ -41,15 +54,22 @@ pub(super) async fn own_rows(
     catalog: &Catalog,
     standings: &mut [Standing],
 ) -> Result<()> {
-    let unknown = selection.tables.iter().zip(standings).filter(|(_, standing)| matches!(standing, Standing::Foreign));
-    let unknown: Vec<_> = unknown.filter_map(|(it, standing)| Some((catalog.table(&it.target)?, standing))).collect();
+    let unknown = selection
+        .tables
+        .iter()
+        .zip(standings)
+        .filter(|(_, standing)| matches!(standing, Standing::Foreign));
+    let unknown: Vec<_> =
+        unknown.filter_map(|(it, standing)| Some((catalog.table(&it.target)?, standing))).collect();
     if unknown.is_empty() {
         return Ok(());
     }
     let mut reader = link.target.snapshot(&[]).await?;
     let mut foreign = Vec::new();
     for (table, standing) in unknown {
-        let Some(column) = table.columns.iter().find(|column| column.ty != Type::Other) else { continue };
+        let Some(column) = table.columns.iter().find(|column| column.ty != Type::Other) else {
+            continue;
+        };
         let scan = Scan { table, columns: std::slice::from_ref(column), filter: Filter::One };
         if collect(1, reader.scan(scan)).await.map_err(|e| e.at(&table.name))?.is_empty() {
             *standing = Standing::Empty;
@@ -73,30 +93,41 @@ pub(super) fn writable(route: Route, catalog: &Catalog) -> Result<Route> {
         return refuse("the target is a view".into(), "leave it out with --exclude-table");
     }
     if table.isolation == Isolation::None {
-        let message = "the target's table has no transactions, so its rows cannot commit with their position";
+        let message =
+            "the target's table has no transactions, so its rows cannot commit with their position";
         return refuse(message.into(), "move the table to a storage engine that has them");
     }
     if mapping.is_keyed && route.design.is_none() && !is_unique(table, mapping.target_key()) {
         let key = mapping.target_key().iter().map(|column| &column.name).join(", ");
-        return refuse(format!("the target's table has no unique key on ({key})"), "add that key to the target's table");
+        return refuse(
+            format!("the target's table has no unique key on ({key})"),
+            "add that key to the target's table",
+        );
     }
     let mut references = catalog.tables.iter().flat_map(|child| &child.foreign_keys);
-    if !mapping.is_keyed && references.any(|key| key.parent == table.name && key.on_delete != Action::Refuse) {
+    if !mapping.is_keyed
+        && references.any(|key| key.parent == table.name && key.on_delete != Action::Refuse)
+    {
         let message = "the source's table has no key, so changing a row would delete it, and its children with it";
         return refuse(message.into(), "give the source's table a primary key");
     }
     let unfilled = table.columns.iter().find(|column| {
-        let is_required = !column.nullable && column.default.is_none() && column.upkeep == Upkeep::None;
+        let is_required =
+            !column.nullable && column.default.is_none() && column.upkeep == Upkeep::None;
         is_required && mapping.position(&column.name).is_none()
     });
     if let Some(column) = unfilled {
-        let message = format!("the target's column \"{}\" needs a value, and the source has no such column", column.name);
+        let message = format!(
+            "the target's column \"{}\" needs a value, and the source has no such column",
+            column.name
+        );
         return refuse(message, "give the column a default, or let it hold NULL");
     }
     Ok(route)
 }
 
-fn list(names: &[impl ToString]) -> String {
+/// The first few names, for a message.
+pub(crate) fn list(names: &[impl ToString]) -> String {
     const LISTED: usize = 5;
     let listed = names.iter().take(LISTED).map(ToString::to_string).join(", ");
     match names.len().saturating_sub(LISTED) {

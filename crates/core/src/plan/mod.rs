@@ -10,6 +10,7 @@ mod selection;
 use itertools::Itertools;
 
 pub(crate) use groups::Group;
+pub(crate) use guards::list;
 pub(crate) use outline::describe;
 pub(crate) use route::{Route, Standing};
 
@@ -53,8 +54,15 @@ impl Selection {
         let catalog = link.source.describe().await.map_err(|e| e.at("source"))?;
         let tables = selection::tables(catalog.tables, &link.options)?;
         let cursors = selection::cursors(&tables, link)?;
-        let chosen = |(source, cursor): (Table, _)| Chosen { target: link.target.name(&source.name), source, cursor };
-        Ok(Self { instance: catalog.instance, tables: tables.into_iter().zip(cursors).map(chosen).collect() })
+        let chosen = |(source, cursor): (Table, _)| Chosen {
+            target: link.target.name(&source.name),
+            source,
+            cursor,
+        };
+        Ok(Self {
+            instance: catalog.instance,
+            tables: tables.into_iter().zip(cursors).map(chosen).collect(),
+        })
     }
 
     /// The names to lock. Case is folded, since the target's own spelling is not known yet.
@@ -69,8 +77,12 @@ impl Selection {
     /// Gives each table the spelling of the target table that it matches.
     fn match_names(&mut self, catalog: &Catalog) -> Result<()> {
         let wanted: Vec<_> = self.tables.iter().map(|chosen| chosen.target.clone()).collect();
-        for chosen in self.tables.iter_mut().filter(|chosen| catalog.table(&chosen.target).is_none()) {
-            let similar = find_named(&catalog.tables, &chosen.target.to_string(), |table| table.name.to_string());
+        for chosen in
+            self.tables.iter_mut().filter(|chosen| catalog.table(&chosen.target).is_none())
+        {
+            let similar = find_named(&catalog.tables, &chosen.target.to_string(), |table| {
+                table.name.to_string()
+            });
             if let Some(table) = similar.filter(|table| !wanted.contains(&table.name)) {
                 chosen.target = table.name.clone();
             }

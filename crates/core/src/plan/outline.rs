@@ -11,8 +11,10 @@ pub(crate) async fn describe(link: &Link) -> Result<SyncPlan> {
     let plan = Plan::new(link, Selection::new(link).await?, Intent::Write).await?;
     let seen = link.source.observe().await.map_err(|e| e.at("source"))?;
     let routes = plan.groups.iter().flat_map(|group| &group.routes);
-    let refused = plan.refused.into_iter().map(|outline| TablePlan { outline, ..TablePlan::default() });
-    let mut tables: Vec<_> = routes.map(|route| table_plan(link, route, &seen)).chain(refused).collect();
+    let refused =
+        plan.refused.into_iter().map(|outline| TablePlan { outline, ..TablePlan::default() });
+    let mut tables: Vec<_> =
+        routes.map(|route| table_plan(link, route, &seen)).chain(refused).collect();
     tables.sort_by(|a, b| a.outline.name.cmp(&b.outline.name));
     Ok(SyncPlan { tables })
 }
@@ -21,7 +23,9 @@ fn table_plan(link: &Link, route: &Route, seen: &Observation) -> TablePlan {
     let check = match &route.standing {
         Standing::Absent | Standing::Empty => Check::Load,
         Standing::Known(state) if matches!(state.phase, Phase::Loading { .. }) => Check::Load,
-        Standing::Known(state) => route.check(state, route.step(state, seen), &link.options, crate::sync::now()),
+        Standing::Known(state) => {
+            route.check(state, route.step(state, seen), &link.options, crate::sync::now())
+        }
         Standing::Foreign => Check::Compare,
     };
     let mapping = &route.mapping;
@@ -36,7 +40,12 @@ fn table_plan(link: &Link, route: &Route, seen: &Observation) -> TablePlan {
     TablePlan {
         outline: TableReport { guarantee: route.guarantee(check), check, ..route.report() },
         target: route.target.name.to_string(),
-        key: mapping.source_key().iter().filter(|_| mapping.is_keyed).map(|column| column.name.clone()).collect(),
+        key: mapping
+            .source_key()
+            .iter()
+            .filter(|_| mapping.is_keyed)
+            .map(|column| column.name.clone())
+            .collect(),
         cost: cost(route),
         columns: columns.collect(),
         ddl: steps.flat_map(|step| link.target.script(step)).collect(),
@@ -46,10 +55,16 @@ fn table_plan(link: &Link, route: &Route, seen: &Observation) -> TablePlan {
 fn cost(route: &Route) -> String {
     match route.cursor.as_ref().map(|cursor| &cursor.gauge) {
         None => "reads every row on each run".into(),
-        Some(Gauge::Transaction) => "scans the table on the server, and fetches changed rows".into(),
+        Some(Gauge::Transaction) => {
+            "scans the table on the server, and fetches changed rows".into()
+        }
         Some(Gauge::Stamp(column) | Gauge::Counter(column)) => {
-            let indexes = route.source.indexes.iter().filter(|index| index.plain).map(|index| &index.columns);
-            if indexes.chain([&route.source.primary_key]).any(|columns| columns.first() == Some(&column.name)) {
+            let indexes =
+                route.source.indexes.iter().filter(|index| index.plain).map(|index| &index.columns);
+            if indexes
+                .chain([&route.source.primary_key])
+                .any(|columns| columns.first() == Some(&column.name))
+            {
                 format!("fetches changed rows through the index on {}", column.name)
             } else {
                 format!("scans the table on the server, since {} has no index", column.name)
@@ -61,7 +76,12 @@ fn cost(route: &Route) -> String {
 impl Route {
     /// The report before anything is done.
     pub fn report(&self) -> TableReport {
-        TableReport { name: self.name.clone(), method: self.method(), notes: self.notes.clone(), ..Default::default() }
+        TableReport {
+            name: self.name.clone(),
+            method: self.method(),
+            notes: self.notes.clone(),
+            ..Default::default()
+        }
     }
 
     /// What a run that makes this check promises.

@@ -48,7 +48,11 @@ pub(crate) enum Standing {
 }
 
 /// Tables without state count as [`Standing::Foreign`] until they are seen to be empty.
-pub(super) fn standings(selection: &Selection, catalog: &Catalog, records: &Records) -> Vec<Standing> {
+pub(super) fn standings(
+    selection: &Selection,
+    catalog: &Catalog,
+    records: &Records,
+) -> Vec<Standing> {
     let standing = |chosen: &Chosen| {
         let state = records.get(&chosen.target.to_string()).and_then(|record| record.state.clone());
         match (catalog.table(&chosen.target), state) {
@@ -72,20 +76,27 @@ impl Route {
         let source = chosen.source.clone();
         readable(&source)?;
         let (remembered, is_unfinished) = match &standing {
-            Standing::Known(state) => (state.deletes, state.created && state.phase != Phase::Synced),
+            Standing::Known(state) => {
+                (state.deletes, state.created && state.phase != Phase::Synced)
+            }
             other => (None, matches!(other, Standing::Absent)),
         };
         let deletes = link.options.deletes.or(remembered).unwrap_or(Deletes::Apply);
-        let design = is_unfinished.then(|| blueprint::design(link, chosen, deletes, selection, catalog, names));
+        let design = is_unfinished
+            .then(|| blueprint::design(link, chosen, deletes, selection, catalog, names));
         let design = design.transpose()?;
         let target = match (catalog.table(&chosen.target), &design) {
             (Some(existing), _) => existing.clone(),
-            (None, Some(design)) => Table { indexes: Vec::new(), foreign_keys: Vec::new(), ..design.table.clone() },
+            (None, Some(design)) => {
+                Table { indexes: Vec::new(), foreign_keys: Vec::new(), ..design.table.clone() }
+            }
             (None, None) => return Err(Error::transient("the target table vanished")),
         };
-        let mapping = map(link, &source, &target, design.as_ref().map_or(&target, |design| &design.table))?;
+        let mapping =
+            map(link, &source, &target, design.as_ref().map_or(&target, |design| &design.table))?;
         let named = chosen.cursor.as_ref().and_then(|name| source.column(name));
-        let cursor = link.source.cursor(&source, named, link.options.lookback).filter(|_| mapping.is_keyed);
+        let cursor =
+            link.source.cursor(&source, named, link.options.lookback).filter(|_| mapping.is_keyed);
 
         let mut notes = design.iter().flat_map(|design| design.notes.clone()).collect_vec();
         if named.is_some() && cursor.is_none() {
@@ -120,7 +131,13 @@ impl Route {
     }
 
     /// The check that is due in a pass that takes this step at `now`.
-    pub fn check(&self, state: &TableState, step: Option<Step>, options: &Options, now: i64) -> Check {
+    pub fn check(
+        &self,
+        state: &TableState,
+        step: Option<Step>,
+        options: &Options,
+        now: i64,
+    ) -> Check {
         let can_read_on = step.is_some_and(|step| step.read_from.is_some());
         if !can_read_on || options.full || options.compare_every.is_due(state.compared, now) {
             Check::Compare
@@ -144,14 +161,16 @@ impl Route {
 
 fn readable(source: &Table) -> Result<()> {
     let unreadable = source.columns.iter().filter(|column| column.ty == Type::Other);
-    let unreadable = unreadable.map(|column| format!("column \"{}\" has type {}", column.name, column.native));
+    let unreadable =
+        unreadable.map(|column| format!("column \"{}\" has type {}", column.name, column.native));
     let reason = match unreadable.format(", and ").to_string() {
         _ if source.columns.is_empty() => "it has no column that can be read".into(),
         list if list.is_empty() => return Ok(()),
         list => format!("{list}, which rowtide cannot sync"),
     };
-    Err(Error::refused(reason)
-        .with_hint("leave the table out with --exclude-table, or sync a view that casts such columns to text"))
+    Err(Error::refused(reason).with_hint(
+        "leave the table out with --exclude-table, or sync a view that casts such columns to text",
+    ))
 }
 
 /// Pairs columns by name, and picks a key of the source that `keyed` holds unique too, if any does.
@@ -159,13 +178,22 @@ fn map(link: &Link, source: &Table, target: &Table, keyed: &Table) -> Result<Map
     let mut pairs = Vec::new();
     for from in &source.columns {
         let to = find_named(&target.columns, &from.name, |column| column.name.clone());
-        let Some(to) = to.filter(|to| to.name == from.name || source.column(&to.name).is_none()) else {
-            return Err(Error::refused(format!("the target's table has no column \"{}\"", from.name))
-                .with_hint("add the column to the target's table: the next run fills it"));
+        let Some(to) = to.filter(|to| to.name == from.name || source.column(&to.name).is_none())
+        else {
+            return Err(Error::refused(format!(
+                "the target's table has no column \"{}\"",
+                from.name
+            ))
+            .with_hint("add the column to the target's table: the next run fills it"));
         };
         if to.ty == Type::Other {
-            let message = format!("the target's column \"{}\" has type {}, which rowtide cannot write", to.name, to.native);
-            return Err(Error::refused(message).with_hint("leave the table out with --exclude-table"));
+            let message = format!(
+                "the target's column \"{}\" has type {}, which rowtide cannot write",
+                to.name, to.native
+            );
+            return Err(
+                Error::refused(message).with_hint("leave the table out with --exclude-table")
+            );
         }
         if to.upkeep != Upkeep::Generated {
             pairs.push((from.clone(), to.clone()));
@@ -179,7 +207,9 @@ fn map(link: &Link, source: &Table, target: &Table, keyed: &Table) -> Result<Map
         key.iter().map(|name| pairs.iter().position(|(from, _)| from.name == *name)).collect()
     };
     let keys: Vec<_> = source.keys().filter_map(positions).collect();
-    let is_shared = |key: &&Vec<usize>| is_unique(keyed, &key.iter().map(|&at| pairs[at].1.clone()).collect_vec());
+    let is_shared = |key: &&Vec<usize>| {
+        is_unique(keyed, &key.iter().map(|&at| pairs[at].1.clone()).collect_vec())
+    };
     let key = keys.iter().find(is_shared).or(keys.first());
     let order = key.into_iter().flatten().copied().chain(0..pairs.len()).unique();
     let (from, to) = order.map(|at| pairs[at].clone()).unzip();
@@ -188,7 +218,11 @@ fn map(link: &Link, source: &Table, target: &Table, keyed: &Table) -> Result<Map
 
 /// Whether the table's own constraints keep two rows from sharing these columns.
 pub(super) fn is_unique(table: &Table, columns: &[Column]) -> bool {
-    let indexes = table.indexes.iter().filter(|index| index.unique && index.plain).map(|index| &index.columns);
+    let indexes = table
+        .indexes
+        .iter()
+        .filter(|index| index.unique && index.plain)
+        .map(|index| &index.columns);
     let is_among = |name: &String| columns.iter().any(|column| column.name == *name);
     indexes.chain([&table.primary_key]).any(|key| !key.is_empty() && key.iter().all(is_among))
 }
@@ -203,7 +237,8 @@ fn audited(source: &Table, mapping: &Mapping, cursor: Option<&Cursor>) -> Vec<us
     {
         columns.extend(position(&mark.name).map_or(0..mapping.width(), |at| at..at + 1));
         let acting = source.foreign_keys.iter().filter(|key| {
-            key.on_update != Action::Refuse || matches!(key.on_delete, Action::SetNull | Action::SetDefault)
+            key.on_update != Action::Refuse
+                || matches!(key.on_delete, Action::SetNull | Action::SetDefault)
         });
         columns.extend(acting.flat_map(|key| &key.columns).filter_map(position));
     }
@@ -211,9 +246,14 @@ fn audited(source: &Table, mapping: &Mapping, cursor: Option<&Cursor>) -> Vec<us
 }
 
 fn epoch(source: &Table, mapping: &Mapping, cursor: Option<&Cursor>) -> String {
-    let columns = mapping.source.iter().chain(&mapping.target).map(|column| (&column.name, &column.native));
+    // A catalog may spell a target's type otherwise than its design did, so the logical type counts.
+    let pairs = mapping.source.iter().zip(&mapping.target);
+    let columns =
+        pairs.map(|(from, to)| (&from.name, &from.native, &to.name, format!("{:?}", to.ty)));
     let cursor = cursor.map(|cursor| match &cursor.gauge {
-        Gauge::Stamp(column) | Gauge::Counter(column) => (cursor.logic.method(), column.name.as_str()),
+        Gauge::Stamp(column) | Gauge::Counter(column) => {
+            (cursor.logic.method(), column.name.as_str())
+        }
         Gauge::Transaction => (cursor.logic.method(), ""),
     });
     let parts = (&source.identity, &source.version, columns.collect_vec(), mapping.key, cursor);
@@ -228,5 +268,8 @@ fn likely_stamp(link: &Link, source: &Table) -> Option<String> {
             && column.ty.stamp_digits().is_some()
             && link.source.cursor(source, Some(column), link.options.lookback).is_some()
     })?;
-    Some(format!("if every write sets {0}, --cursor {1}:{0} would read only changed rows", likely.name, source.name))
+    Some(format!(
+        "if every write sets {0}, --cursor {1}:{0} would read only changed rows",
+        likely.name, source.name
+    ))
 }

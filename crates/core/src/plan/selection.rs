@@ -31,7 +31,12 @@ pub(super) fn tables(mut all: Vec<Table>, options: &Options) -> Result<Vec<Table
             "--exclude-table leaves out every table"
         }));
     }
-    Ok(all.into_iter().enumerate().filter(|(at, _)| chosen.contains(at)).map(|(_, table)| table).collect())
+    Ok(all
+        .into_iter()
+        .enumerate()
+        .filter(|(at, _)| chosen.contains(at))
+        .map(|(_, table)| table)
+        .collect())
 }
 
 /// For each table, the column that `--cursor` names. An option with a table beats one without.
@@ -41,29 +46,50 @@ pub(super) fn cursors(tables: &[Table], link: &Link) -> Result<Vec<Option<String
     for option in &link.options.cursors {
         let is_plain = tables.iter().any(|table| column(table, option).is_some());
         let (scope, name, slots) = match option.rsplit_once(':').filter(|_| !is_plain) {
-            Some((pattern, name)) => (matching(tables, pattern).map_err(|e| e.at("--cursor"))?, name, &mut particular),
+            Some((pattern, name)) => {
+                (matching(tables, pattern).map_err(|e| e.at("--cursor"))?, name, &mut particular)
+            }
             None => ((0..tables.len()).collect(), option.as_str(), &mut general),
         };
-        let found: Vec<_> = scope.iter().filter_map(|&at| Some((at, column(&tables[at], name)?))).collect();
+        let found: Vec<_> =
+            scope.iter().filter_map(|&at| Some((at, column(&tables[at], name)?))).collect();
         if found.is_empty() {
-            let names = scope.iter().flat_map(|&at| &tables[at].columns).map(|column| column.name.clone());
-            let place = scope.iter().exactly_one().map_or("the chosen tables".into(), |&at| tables[at].name.to_string());
-            return Err(Error::usage(format!("--cursor: there is no column \"{name}\" in {place}"))
-                .with_hint(suggestion(name, names)));
+            let names =
+                scope.iter().flat_map(|&at| &tables[at].columns).map(|column| column.name.clone());
+            let place = scope
+                .iter()
+                .exactly_one()
+                .map_or("the chosen tables".into(), |&at| tables[at].name.to_string());
+            return Err(Error::usage(format!(
+                "--cursor: there is no column \"{name}\" in {place}"
+            ))
+            .with_hint(suggestion(name, names)));
         }
         for (at, column) in found {
             let table = &tables[at];
             if link.source.cursor(table, Some(column), link.options.lookback).is_none() {
-                let message = format!("--cursor: {}.{} is of type {}", table.name, column.name, column.native);
-                return Err(Error::usage(message).with_hint("name a timestamp column that every write sets"));
+                let message = format!(
+                    "--cursor: {}.{} is of type {}",
+                    table.name, column.name, column.native
+                );
+                return Err(Error::usage(message)
+                    .with_hint("name a timestamp column that every write sets"));
             }
-            if slots[at].replace(column.name.clone()).is_some_and(|earlier| earlier != column.name) {
-                return Err(Error::usage(format!("--cursor: two columns are named for {}", table.name))
-                    .with_hint("choose for each table, as in --cursor TABLE:COLUMN"));
+            if slots[at].replace(column.name.clone()).is_some_and(|earlier| earlier != column.name)
+            {
+                return Err(Error::usage(format!(
+                    "--cursor: two columns are named for {}",
+                    table.name
+                ))
+                .with_hint("choose for each table, as in --cursor TABLE:COLUMN"));
             }
         }
     }
-    Ok(particular.into_iter().zip(general).map(|(particular, general)| particular.or(general)).collect())
+    Ok(particular
+        .into_iter()
+        .zip(general)
+        .map(|(particular, general)| particular.or(general))
+        .collect())
 }
 
 fn column<'a>(table: &'a Table, name: &str) -> Option<&'a Column> {
@@ -76,9 +102,12 @@ fn matching(tables: &[Table], pattern: &str) -> Result<Vec<usize>> {
     if let Some((at, _)) = find_named(&names, pattern, |(_, name)| name.clone()) {
         return Ok(vec![*at]);
     }
-    let globs = [false, true].map(|folded| GlobBuilder::new(pattern).case_insensitive(folded).build());
+    let globs =
+        [false, true].map(|folded| GlobBuilder::new(pattern).case_insensitive(folded).build());
     for glob in globs.into_iter().flatten().map(|glob| glob.compile_matcher()) {
-        let is_match = |(at, name): &(usize, String)| tables[*at].kind != TableKind::View && glob.is_match(name);
+        let is_match = |(at, name): &(usize, String)| {
+            tables[*at].kind != TableKind::View && glob.is_match(name)
+        };
         let found: Vec<_> = names.iter().positions(is_match).collect();
         if !found.is_empty() {
             return Ok(found);
@@ -90,8 +119,10 @@ fn matching(tables: &[Table], pattern: &str) -> Result<Vec<usize>> {
 
 fn suggestion(wanted: &str, names: impl Iterator<Item = String>) -> String {
     const LISTED: usize = 8;
-    let likeness = |name: &String| strsim::jaro_winkler(&wanted.to_lowercase(), &name.to_lowercase());
-    let names: Vec<_> = names.unique().sorted_by(|a, b| likeness(b).total_cmp(&likeness(a))).collect();
+    let likeness =
+        |name: &String| strsim::jaro_winkler(&wanted.to_lowercase(), &name.to_lowercase());
+    let names: Vec<_> =
+        names.unique().sorted_by(|a, b| likeness(b).total_cmp(&likeness(a))).collect();
     match names.first() {
         Some(best) if likeness(best) > 0.8 => format!("did you mean \"{best}\"?"),
         Some(_) => {

@@ -24,7 +24,11 @@ pub(super) enum Outcome {
     Cascaded,
 }
 
-pub(super) async fn apply(run: &Run, team: &mut Team, found: Vec<(Changes, TableState)>) -> Result<Outcome> {
+pub(super) async fn apply(
+    run: &Run,
+    team: &mut Team,
+    found: Vec<(Changes, TableState)>,
+) -> Result<Outcome> {
     let (tables, states): (Vec<_>, Vec<_>) = found.into_iter().unzip();
     let mut states: Vec<_> = states.into_iter().enumerate().collect();
     let order = Order::new(run, &tables);
@@ -64,8 +68,12 @@ async fn transaction(
     let written = async {
         order.delete(&mut *writer, true).await?;
         if with_care {
-            let is_written = |name| order.tables.iter().any(|it| it.route.target.name == name && !it.is_empty());
-            let at_risk = team.references.iter().filter(|(child, key)| is_written(child.clone()) || is_written(key.parent.clone()));
+            let is_written =
+                |name| order.tables.iter().any(|it| it.route.target.name == name && !it.is_empty());
+            let at_risk = team
+                .references
+                .iter()
+                .filter(|(child, key)| is_written(child.clone()) || is_written(key.parent.clone()));
             writer.defer_foreign_keys(&at_risk.cloned().collect_vec()).await?;
             order.upsert_with_care(&mut *writer).await?;
         } else {
@@ -118,12 +126,13 @@ impl<'a> Order<'a> {
         let mut order = Self { run, tables, references, deletes_first: vec![false; tables.len()] };
         for at in (0..tables.len()).rev() {
             // That holds if every row which refers to a deleted one is itself gone by then.
-            order.deletes_first[at] = order.references.iter().filter(|it| it.parent == at).all(|it| {
-                it.child > at
-                    && order.refers_to_key(it)
-                    && !alters(&tables[it.child], &it.key.columns)
-                    && (order.deletes_first[it.child] || tables[it.child].deletes.is_empty())
-            });
+            order.deletes_first[at] =
+                order.references.iter().filter(|it| it.parent == at).all(|it| {
+                    it.child > at
+                        && order.refers_to_key(it)
+                        && !alters(&tables[it.child], &it.key.columns)
+                        && (order.deletes_first[it.child] || tables[it.child].deletes.is_empty())
+                });
         }
         order
     }
@@ -136,7 +145,9 @@ impl<'a> Order<'a> {
     /// The tables that would follow a parked or changed value of their parent.
     fn followers(&self) -> impl Iterator<Item = usize> {
         let follows = |it: &&Reference<'_>| {
-            it.key.on_update != Action::Refuse && !self.refers_to_key(it) && !self.tables[it.parent].is_empty()
+            it.key.on_update != Action::Refuse
+                && !self.refers_to_key(it)
+                && !self.tables[it.parent].is_empty()
         };
         self.references.iter().filter(follows).map(|it| it.child)
     }
@@ -166,26 +177,37 @@ impl<'a> Order<'a> {
         for (changes, cyclic) in self.tables.iter().zip(&cyclic) {
             let detached = changes.inserts.stream_as(|batch| {
                 let cells = batch.rows().flat_map(|row| row.values().enumerate());
-                Batch::of(batch.width(), cells.map(|(at, value)| if cyclic.contains(&at) { Value::Null } else { value }))
+                Batch::of(
+                    batch.width(),
+                    cells.map(|(at, value)| if cyclic.contains(&at) { Value::Null } else { value }),
+                )
             });
             insert(writer, changes, detached).await?;
         }
         for changes in self.tables {
             update(writer, changes, |_| true).await?;
         }
-        for (changes, cyclic) in self.tables.iter().zip(&cyclic).filter(|(_, cyclic)| !cyclic.is_empty()) {
+        for (changes, cyclic) in
+            self.tables.iter().zip(&cyclic).filter(|(_, cyclic)| !cyclic.is_empty())
+        {
             let columns = update_columns(changes, |at| cyclic.contains(&at));
             let attached = changes.inserts.stream_as(|batch| {
-                let referring = batch.rows().filter(|row| cyclic.iter().any(|&at| !row.get(at).is_null()));
+                let referring =
+                    batch.rows().filter(|row| cyclic.iter().any(|&at| !row.get(at).is_null()));
                 Batch::of(batch.width(), referring.flat_map(|row| row.values())).select(&columns)
             });
             set(writer, changes, &columns, attached).await?;
         }
-        for (at, changes) in self.tables.iter().enumerate().filter(|(at, _)| !cyclic[*at].is_empty()) {
+        for (at, changes) in
+            self.tables.iter().enumerate().filter(|(at, _)| !cyclic[*at].is_empty())
+        {
             if !self.deletes_first[at] {
-                let columns = (0..changes.route.mapping.key).chain(cyclic[at].iter().copied()).collect_vec();
+                let columns =
+                    (0..changes.route.mapping.key).chain(cyclic[at].iter().copied()).collect_vec();
                 let detached = changes.deletes.stream_as(|keys| {
-                    let rows = keys.rows().flat_map(|key| key.values().pad_using(columns.len(), |_| Value::Null));
+                    let rows = keys
+                        .rows()
+                        .flat_map(|key| key.values().pad_using(columns.len(), |_| Value::Null));
                     Batch::of(columns.len(), rows)
                 });
                 set(writer, changes, &columns, detached).await?;
@@ -198,7 +220,8 @@ impl<'a> Order<'a> {
     fn cyclic_columns(&self, table: usize) -> Vec<usize> {
         let mapping = &self.tables[table].route.mapping;
         let forward = self.references.iter().filter(|it| it.child == table && it.parent >= table);
-        let columns = forward.flat_map(|it| &it.key.columns).filter_map(|name| mapping.position(name));
+        let columns =
+            forward.flat_map(|it| &it.key.columns).filter_map(|name| mapping.position(name));
         columns.filter(|&at| at >= mapping.key && mapping.target[at].nullable).unique().collect()
     }
 
@@ -208,12 +231,18 @@ impl<'a> Order<'a> {
             if self.deletes_first[at] != first || changes.deletes.is_empty() {
                 continue;
             }
-            for reference in self.references.iter().filter(|it| it.parent == at && it.key.on_delete != Action::Refuse) {
+            for reference in self
+                .references
+                .iter()
+                .filter(|it| it.parent == at && it.key.on_delete != Action::Refuse)
+            {
                 self.spare_survivors(writer, reference).await?;
             }
             let route = &changes.route;
-            let operation = if route.mapping.is_keyed { Operation::Delete } else { Operation::DeleteCopies };
-            let write = Write { table: &route.target, columns: route.mapping.target_key(), operation };
+            let operation =
+                if route.mapping.is_keyed { Operation::Delete } else { Operation::DeleteCopies };
+            let write =
+                Write { table: &route.target, columns: route.mapping.target_key(), operation };
             writer.write(write, changes.deletes.stream()).await.map_err(|e| e.at(&route.name))?;
             if !changes.twins.is_empty() {
                 let write = Write { operation: Operation::Insert, ..write };
@@ -225,10 +254,17 @@ impl<'a> Order<'a> {
 
     /// Fails if deleting the parents would cascade to a child that the source still holds, as it can
     /// where the source does not enforce the key.
-    async fn spare_survivors(&self, writer: &mut dyn Writer, reference: &Reference<'_>) -> Result<()> {
+    async fn spare_survivors(
+        &self,
+        writer: &mut dyn Writer,
+        reference: &Reference<'_>,
+    ) -> Result<()> {
         let (parents, children) = (&self.tables[reference.parent], &self.tables[reference.child]);
         let (parent, child, key) = (&parents.route, &children.route, reference.key);
-        let columns = parent.target.columns_named(&key.parent_columns).zip(child.target.columns_named(&key.columns));
+        let columns = parent
+            .target
+            .columns_named(&key.parent_columns)
+            .zip(child.target.columns_named(&key.columns));
         let is_mapped = key.columns.iter().all(|name| child.mapping.position(name).is_some());
         let Some((referred, referring)) = columns.filter(|_| is_mapped) else { return Ok(()) };
         let link = Mapping::new(referred, referring, None, &*self.run.link.target);
@@ -239,11 +275,17 @@ impl<'a> Order<'a> {
             let mut values = keys?;
             if !self.refers_to_key(reference) {
                 let filter = Filter::Keys { columns: parent.mapping.target_key(), keys: &values };
-                let rows = writer.scan(Scan { table: &parent.target, columns: &link.source, filter });
+                let rows =
+                    writer.scan(Scan { table: &parent.target, columns: &link.source, filter });
                 values = collect(link.width(), rows).await?;
             }
-            let filter = Filter::Keys { columns: &link.target, keys: &link.project_for_lookup(&values) };
-            let mut rows = writer.scan(Scan { table: &child.target, columns: child.mapping.target_key(), filter });
+            let filter =
+                Filter::Keys { columns: &link.target, keys: &link.project_for_lookup(&values) };
+            let mut rows = writer.scan(Scan {
+                table: &child.target,
+                columns: child.mapping.target_key(),
+                filter,
+            });
             while let Some(batch) = rows.try_next().await? {
                 // Only in a cycle are doomed children still here, so their keys are seldom needed.
                 if doomed.is_none() {
@@ -252,10 +294,15 @@ impl<'a> Order<'a> {
                         doomed.extend(keys?.rows().map(|key| (hasher.hash(key), ())));
                     }
                 }
-                let is_doomed = |row: &_| doomed.as_ref().is_some_and(|doomed| doomed.contains_key(&hasher.hash(*row)));
+                let is_doomed = |row: &_| {
+                    doomed.as_ref().is_some_and(|doomed| doomed.contains_key(&hasher.hash(*row)))
+                };
                 if let Some(survivor) = batch.rows().skip_while(is_doomed).take(1).last() {
                     let key = survivor.values().map(|value| value.brief()).join(", ");
-                    let message = format!("{}: row ({key}) refers to a row that is gone from {}", child.name, parent.name);
+                    let message = format!(
+                        "{}: row ({key}) refers to a row that is gone from {}",
+                        child.name, parent.name
+                    );
                     return Err(Error::new(ErrorKind::Constraint, message));
                 }
             }
@@ -265,21 +312,35 @@ impl<'a> Order<'a> {
 }
 
 fn alters(changes: &Changes, columns: &[String]) -> bool {
-    columns.iter().filter_map(|name| changes.route.mapping.position(name)).any(|at| changes.altered[at])
+    columns
+        .iter()
+        .filter_map(|name| changes.route.mapping.position(name))
+        .any(|at| changes.altered[at])
 }
 
 async fn insert(writer: &mut dyn Writer, changes: &Changes, rows: Rows<'_>) -> Result<()> {
     let route = &changes.route;
-    let write = Write { table: &route.target, columns: &route.mapping.target, operation: Operation::Insert };
+    let write = Write {
+        table: &route.target,
+        columns: &route.mapping.target,
+        operation: Operation::Insert,
+    };
     writer.write(write, rows).await.map(drop).map_err(|e| e.at(&route.name))
 }
 
-async fn update(writer: &mut dyn Writer, changes: &Changes, is_set: impl Fn(usize) -> bool) -> Result<()> {
+async fn update(
+    writer: &mut dyn Writer,
+    changes: &Changes,
+    is_set: impl Fn(usize) -> bool,
+) -> Result<()> {
     let columns = update_columns(changes, is_set);
     let rows = changes.updates.stream_as(|batch| batch.select(&columns));
     if set(writer, changes, &columns, rows).await? < changes.updates.len() {
-        return Err(Error::transient(format!("{}: an update found fewer rows than the target held", changes.route.name))
-            .with_hint("check for other writers, or for a trigger that skips rows"));
+        return Err(Error::transient(format!(
+            "{}: an update found fewer rows than the target held",
+            changes.route.name
+        ))
+        .with_hint("check for other writers, or for a trigger that skips rows"));
     }
     Ok(())
 }
@@ -287,14 +348,25 @@ async fn update(writer: &mut dyn Writer, changes: &Changes, is_set: impl Fn(usiz
 /// The key, the wanted columns, and any that the target would stamp by itself if they were left out.
 fn update_columns(changes: &Changes, is_wanted: impl Fn(usize) -> bool) -> Vec<usize> {
     let mapping = &changes.route.mapping;
-    let is_set = |at: &usize| *at < mapping.key || is_wanted(*at) || mapping.target[*at].upkeep == Upkeep::Stamp;
+    let is_set = |at: &usize| {
+        *at < mapping.key || is_wanted(*at) || mapping.target[*at].upkeep == Upkeep::Stamp
+    };
     (0..mapping.width()).filter(is_set).collect()
 }
 
 /// Sets some mapped columns, which begin with the key, and returns how many rows it found.
-pub(super) async fn set(writer: &mut dyn Writer, changes: &Changes, columns: &[usize], rows: Rows<'_>) -> Result<u64> {
+pub(super) async fn set(
+    writer: &mut dyn Writer,
+    changes: &Changes,
+    columns: &[usize],
+    rows: Rows<'_>,
+) -> Result<u64> {
     let route = &changes.route;
     let columns = route.mapping.select(columns).target;
-    let write = Write { table: &route.target, columns: &columns, operation: Operation::Update { key: route.mapping.key } };
+    let write = Write {
+        table: &route.target,
+        columns: &columns,
+        operation: Operation::Update { key: route.mapping.key },
+    };
     writer.write(write, rows).await.map_err(|e| e.at(&route.name))
 }

@@ -6,9 +6,12 @@ use crate::state::{Phase, TableState};
 use crate::{ErrorKind, Progress, Result};
 
 pub(super) async fn build(run: &Run, team: &mut Team) -> Result<()> {
-    let unfinished = team.members.iter().enumerate().filter(|(_, member)| member.state.phase != Phase::Synced);
+    let unfinished =
+        team.members.iter().enumerate().filter(|(_, member)| member.state.phase != Phase::Synced);
     let (routes, states): (Vec<_>, Vec<_>) = unfinished
-        .map(|(at, it)| ((at, it.route.clone()), (at, TableState { phase: Phase::Synced, ..it.state.clone() })))
+        .map(|(at, it)| {
+            ((at, it.route.clone()), (at, TableState { phase: Phase::Synced, ..it.state.clone() }))
+        })
         .unzip();
     if routes.is_empty() {
         return Ok(());
@@ -16,7 +19,12 @@ pub(super) async fn build(run: &Run, team: &mut Team) -> Result<()> {
     // A foreign key needs its parent's unique index, so all indexes come first.
     let mut steps = Vec::new();
     for (at, route) in &routes {
-        steps.extend(route.missing_indexes().chain([Alteration::FinishLoad(&route.target)]).map(|step| (*at, step)));
+        steps.extend(
+            route
+                .missing_indexes()
+                .chain([Alteration::FinishLoad(&route.target)])
+                .map(|step| (*at, step)),
+        );
     }
     for (at, route) in &routes {
         steps.extend(route.missing_foreign_keys().map(|step| (*at, step)));
@@ -31,13 +39,18 @@ pub(super) async fn build(run: &Run, team: &mut Team) -> Result<()> {
             (_, ErrorKind::Constraint) if may_mend => {
                 return Err(error.with_kind(ErrorKind::Transient).at(&member.route.name));
             }
-            (Alteration::AddIndex(_, it), ErrorKind::Constraint | ErrorKind::Unsupported) => ("index", &it.columns),
+            (Alteration::AddIndex(_, it), ErrorKind::Constraint | ErrorKind::Unsupported) => {
+                ("index", &it.columns)
+            }
             (Alteration::AddForeignKey(_, it), ErrorKind::Constraint | ErrorKind::Unsupported) => {
                 ("foreign key", &it.columns)
             }
             _ => return Err(error.at(&member.route.name)),
         };
-        member.report.notes.push(format!("not carried over: the {what} on ({}): {error}", columns.join(", ")));
+        member
+            .report
+            .notes
+            .push(format!("not carried over: the {what} on ({}): {error}", columns.join(", ")));
     }
     team.commit(run, run.link.target.begin(Purpose::Load).await?, &states).await
 }

@@ -24,9 +24,14 @@ pub(crate) struct Sides {
 
 impl Sides {
     pub async fn open(link: &Link, routes: &[&Route]) -> Result<Self> {
-        let (sources, targets): (Vec<_>, Vec<_>) = routes.iter().map(|route| (&route.source, &route.target)).unzip();
-        let (source, target) = futures::join!(link.source.snapshot(&sources), link.target.snapshot(&targets));
-        Ok(Self { source: source.map_err(|e| e.at("source"))?, target: target.map_err(|e| e.at("target"))? })
+        let (sources, targets): (Vec<_>, Vec<_>) =
+            routes.iter().map(|route| (&route.source, &route.target)).unzip();
+        let (source, target) =
+            futures::join!(link.source.snapshot(&sources), link.target.snapshot(&targets));
+        Ok(Self {
+            source: source.map_err(|e| e.at("source"))?,
+            target: target.map_err(|e| e.at("target"))?,
+        })
     }
 
     pub async fn close(self) {
@@ -61,7 +66,12 @@ impl Changes {
     pub fn new(route: Arc<Route>, scratch: &Scratch) -> Self {
         let spool = |width| Spool::new(scratch, width);
         let (width, key) = (route.mapping.width(), route.mapping.key);
-        let unique = route.target.indexes.iter().filter(|index| index.unique).flat_map(|index| &index.columns);
+        let unique = route
+            .target
+            .indexes
+            .iter()
+            .filter(|index| index.unique)
+            .flat_map(|index| &index.columns);
         let unique: Vec<_> = unique.chain(&route.target.primary_key).collect();
         Self {
             scratch: scratch.clone(),
@@ -74,7 +84,12 @@ impl Changes {
             altered: vec![false; width],
             read: 0,
             target_rows: 0,
-            is_in_unique_index: route.mapping.target.iter().map(|column| unique.contains(&&column.name)).collect(),
+            is_in_unique_index: route
+                .mapping
+                .target
+                .iter()
+                .map(|column| unique.contains(&&column.name))
+                .collect(),
             route,
         }
     }
@@ -85,7 +100,12 @@ impl Changes {
 
     /// Fetches rows of the source, keeps those that the target does not hold as they are, and returns
     /// how many it fetched.
-    pub async fn fetch(&mut self, sides: &mut Sides, filter: Filter<'_>, tell: Tell<'_>) -> Result<u64> {
+    pub async fn fetch(
+        &mut self,
+        sides: &mut Sides,
+        filter: Filter<'_>,
+        tell: Tell<'_>,
+    ) -> Result<u64> {
         let route = self.route.clone();
         let mut rows = sides.source.scan(route.scan_source(filter));
         let mut fetched = 0;
@@ -98,7 +118,11 @@ impl Changes {
     }
 
     /// Fetches every row of the source, for a target that is empty.
-    pub async fn fetch_all_as_new(&mut self, source: &mut dyn Reader, tell: Tell<'_>) -> Result<()> {
+    pub async fn fetch_all_as_new(
+        &mut self,
+        source: &mut dyn Reader,
+        tell: Tell<'_>,
+    ) -> Result<()> {
         let mut rows = source.scan(self.route.scan_source(Filter::All));
         while let Some(batch) = rows.try_next().await? {
             self.read += batch.len() as u64;
@@ -112,9 +136,12 @@ impl Changes {
         let route = self.route.clone();
         let key = route.mapping.key;
         let mut hasher = Hasher::default();
-        let mut unmatched: ByKey<usize> = rows.rows().map(|row| hasher.hash(row.first(key))).zip(0..).collect();
+        let mut unmatched: ByKey<usize> =
+            rows.rows().map(|row| hasher.hash(row.first(key))).zip(0..).collect();
         let keys = Batch::of(key, rows.rows().flat_map(|row| row.first(key).values()));
-        let mut held = target.scan(route.scan_target(Filter::Keys { columns: route.mapping.target_key(), keys: &keys }));
+        let mut held = target.scan(
+            route.scan_target(Filter::Keys { columns: route.mapping.target_key(), keys: &keys }),
+        );
         while let Some(batch) = held.try_next().await? {
             // A row that only the target's collation takes for the same key is not the same row.
             for old in batch.rows() {
@@ -123,7 +150,10 @@ impl Changes {
                 }
             }
         }
-        unmatched.into_values().sorted_unstable().try_for_each(|at| self.inserts.push(rows.row(at).values()))
+        unmatched
+            .into_values()
+            .sorted_unstable()
+            .try_for_each(|at| self.inserts.push(rows.row(at).values()))
     }
 
     fn update_if_different(&mut self, new: Row<'_>, old: Row<'_>) -> Result<()> {

@@ -13,7 +13,12 @@ use crate::value::Hasher;
 use crate::{Deletes, Error, Link, Result};
 
 /// Diffs keys and stamps. `changes` already holds what the cursor found.
-pub(super) async fn audit(link: &Link, sides: &mut Sides, changes: &mut Changes, tell: Tell<'_>) -> Result<()> {
+pub(super) async fn audit(
+    link: &Link,
+    sides: &mut Sides,
+    changes: &mut Changes,
+    tell: Tell<'_>,
+) -> Result<()> {
     let mapping = changes.route.mapping.select(&changes.route.audited);
     let found = match digests::suspects(sides, changes, &mapping).await? {
         None => diff_where(sides, changes, &mapping, [Filter::All; 2], &|_| {}).await?,
@@ -24,8 +29,13 @@ pub(super) async fn audit(link: &Link, sides: &mut Sides, changes: &mut Changes,
         Some(Suspects { spans, source_rows, target_rows }) => {
             let columns = [&mapping.source[0], &mapping.target[0]];
             let ranges = columns.map(|column| digests::ranges(&spans, column));
-            let filters = [0, 1].map(|side| Filter::Ranges { column: columns[side], ranges: &ranges[side] });
-            Diff { source_rows, target_rows, ..diff_where(sides, changes, &mapping, filters, &|_| {}).await? }
+            let filters =
+                [0, 1].map(|side| Filter::Ranges { column: columns[side], ranges: &ranges[side] });
+            Diff {
+                source_rows,
+                target_rows,
+                ..diff_where(sides, changes, &mapping, filters, &|_| {}).await?
+            }
         }
     };
     changes.read += settle(link, sides, changes, found, tell).await?;
@@ -33,7 +43,12 @@ pub(super) async fn audit(link: &Link, sides: &mut Sides, changes: &mut Changes,
 }
 
 /// Diffs whole rows.
-pub(super) async fn compare(link: &Link, sides: &mut Sides, changes: &mut Changes, tell: Tell<'_>) -> Result<()> {
+pub(super) async fn compare(
+    link: &Link,
+    sides: &mut Sides,
+    changes: &mut Changes,
+    tell: Tell<'_>,
+) -> Result<()> {
     let found = diff_where(sides, changes, &changes.route.mapping, [Filter::All; 2], tell).await?;
     changes.read += found.source_rows;
     settle(link, sides, changes, found, &|_| {}).await.map(drop)
@@ -47,18 +62,39 @@ async fn diff_where(
     tell: Tell<'_>,
 ) -> Result<Diff> {
     let route = &changes.route;
-    let source = sides.source.scan(Scan { table: &route.source, columns: &mapping.source, filter: in_source });
-    let target = sides.target.scan(Scan { table: &route.target, columns: &mapping.target, filter: in_target });
-    diff(source, target, mapping, &[&changes.inserts, &changes.updates], &changes.scratch, tell).await
+    let source = sides.source.scan(Scan {
+        table: &route.source,
+        columns: &mapping.source,
+        filter: in_source,
+    });
+    let target = sides.target.scan(Scan {
+        table: &route.target,
+        columns: &mapping.target,
+        filter: in_target,
+    });
+    diff(source, target, mapping, &[&changes.inserts, &changes.updates], &changes.scratch, tell)
+        .await
 }
 
 /// Adds the differences to the changes, and returns how many rows it fetched for that.
-async fn settle(link: &Link, sides: &mut Sides, changes: &mut Changes, found: Diff, tell: Tell<'_>) -> Result<u64> {
+async fn settle(
+    link: &Link,
+    sides: &mut Sides,
+    changes: &mut Changes,
+    found: Diff,
+    tell: Tell<'_>,
+) -> Result<u64> {
     let route = changes.route.clone();
     let mut fetched = 0;
     for keys in found.missing.batches().chain(found.changed.batches()) {
         if route.mapping.is_keyed {
-            fetched += changes.fetch(sides, Filter::Keys { columns: route.mapping.source_key(), keys: &keys? }, tell).await?;
+            fetched += changes
+                .fetch(
+                    sides,
+                    Filter::Keys { columns: route.mapping.source_key(), keys: &keys? },
+                    tell,
+                )
+                .await?;
         } else {
             changes.inserts.append(&route.mapping.project(&keys?)?)?;
         }
@@ -66,9 +102,13 @@ async fn settle(link: &Link, sides: &mut Sides, changes: &mut Changes, found: Di
     changes.target_rows = found.target_rows;
 
     let has_snapshot = route.source.isolation == Isolation::Snapshots;
-    if has_snapshot && found.source_rows + found.extra.len() != found.target_rows + changes.inserts.len() {
-        return Err(Error::refused("two keys of the source are one key in the target, so a row would be lost")
-            .with_hint("give the target's key columns types that keep such values apart"));
+    if has_snapshot
+        && found.source_rows + found.extra.len() != found.target_rows + changes.inserts.len()
+    {
+        return Err(Error::refused(
+            "two keys of the source are one key in the target, so a row would be lost",
+        )
+        .with_hint("give the target's key columns types that keep such values apart"));
     }
     if route.deletes == Deletes::Apply {
         changes.twins = found.twins;
@@ -81,10 +121,16 @@ async fn settle(link: &Link, sides: &mut Sides, changes: &mut Changes, found: Di
 }
 
 /// Without a snapshot, a scan can miss a row that moves, so each key is looked up before it goes.
-async fn still_absent(link: &Link, source: &mut dyn Reader, changes: &Changes, extra: &Spool) -> Result<Spool> {
+async fn still_absent(
+    link: &Link,
+    source: &mut dyn Reader,
+    changes: &Changes,
+    extra: &Spool,
+) -> Result<Spool> {
     let route = &changes.route;
     let forth = route.mapping.select(&(0..route.mapping.key).collect::<Vec<_>>());
-    let back = Mapping::new(forth.target.clone(), forth.source.clone(), Some(forth.key), &*link.source);
+    let back =
+        Mapping::new(forth.target.clone(), forth.source.clone(), Some(forth.key), &*link.source);
     let mut hasher = Hasher::default();
     let mut absent = Spool::new(&changes.scratch, forth.key);
     for keys in extra.batches() {

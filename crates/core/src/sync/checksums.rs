@@ -26,7 +26,9 @@ pub(super) async fn take(
     state: &TableState,
     read_from: Option<i64>,
 ) -> Result<(Vec<Span>, Option<Checksums>)> {
-    let (Some(Cursor { gauge: Gauge::Stamp(stamp), is_coarse: true, .. }), Some(step)) = (&route.cursor, step) else {
+    let (Some(Cursor { gauge: Gauge::Stamp(stamp), is_coarse: true, .. }), Some(step)) =
+        (&route.cursor, step)
+    else {
         return Ok((Vec::new(), None));
     };
     let end = step.save.bound.div_euclid(MICROS) + 1;
@@ -34,15 +36,20 @@ pub(super) async fn take(
     let mut recent = end - 1 - reach..end;
     let saved = state.checksums.as_ref().filter(|_| read_from.is_some());
 
-    let mut seconds: Vec<_> = saved.map(|saved| saved.seconds.clone()).into_iter().chain([recent.clone()]).collect();
+    let mut seconds: Vec<_> =
+        saved.map(|saved| saved.seconds.clone()).into_iter().chain([recent.clone()]).collect();
     seconds.sort_by_key(|span| span.start);
-    let mut sums = source.checksums(&route.source, &route.mapping.source, stamp, &in_micros(seconds)).await?;
+    let mut sums =
+        source.checksums(&route.source, &route.mapping.source, stamp, &in_micros(seconds)).await?;
     sums.sort_unstable();
 
     let has_changed = |sum: &&(i64, u64)| {
-        saved.is_some_and(|saved| saved.seconds.contains(&sum.0) && saved.sums.binary_search(sum).is_err())
+        saved.is_some_and(|saved| {
+            saved.seconds.contains(&sum.0) && saved.sums.binary_search(sum).is_err()
+        })
     };
-    let changed = in_micros(sums.iter().filter(has_changed).map(|(second, _)| *second..second + 1).collect());
+    let changed =
+        in_micros(sums.iter().filter(has_changed).map(|(second, _)| *second..second + 1).collect());
 
     sums.retain(|(second, _)| recent.contains(second));
     if sums.len() > KEPT_SECONDS {

@@ -28,18 +28,29 @@ pub(super) struct Suspects {
 }
 
 /// `None` if digests cannot tell, and every row must be read.
-pub(super) async fn suspects(sides: &mut Sides, changes: &Changes, audited: &Mapping) -> Result<Option<Suspects>> {
-    let are_stamps = |pair: [&Column; 2]| pair.iter().all(|column| column.ty.stamp_digits().is_some_and(|n| n <= 6));
+pub(super) async fn suspects(
+    sides: &mut Sides,
+    changes: &Changes,
+    audited: &Mapping,
+) -> Result<Option<Suspects>> {
+    let are_stamps = |pair: [&Column; 2]| {
+        pair.iter().all(|column| column.ty.stamp_digits().is_some_and(|n| n <= 6))
+    };
     let are_integers = |pair: [&Column; 2]| pair.iter().all(|column| digest::is_integer(column.ty));
     let mut pairs = audited.source.iter().zip(&audited.target).map(<[_; 2]>::from);
-    let applies = pairs.next().is_some_and(are_integers) && pairs.all(|pair| are_integers(pair) || are_stamps(pair));
+    let applies = pairs.next().is_some_and(are_integers)
+        && pairs.all(|pair| are_integers(pair) || are_stamps(pair));
     if !applies || audited.width() > FACTORS.len() {
         return Ok(None);
     }
 
     let Some(whole) = Balance::new(sides, changes, audited, None).await? else { return Ok(None) };
     let count = |rows: i128| rows.try_into().unwrap_or_default();
-    let suspects = |spans| Suspects { spans, source_rows: count(whole.rows[0]), target_rows: count(whole.rows[1]) };
+    let suspects = |spans| Suspects {
+        spans,
+        source_rows: count(whole.rows[0]),
+        target_rows: count(whole.rows[1]),
+    };
     let Some(all) = whole.uneven().pop() else { return Ok(Some(suspects(Vec::new()))) };
     let rows = whole.rows[0].max(whole.rows[1]);
     if rows <= SMALL_TABLE {
@@ -48,7 +59,10 @@ pub(super) async fn suspects(sides: &mut Sides, changes: &Changes, audited: &Map
     let width = (all.end - all.start) / (rows / ROWS_PER_BUCKET).min(MAX_BUCKETS) + 1;
     let parts = Balance::new(sides, changes, audited, width.try_into().ok()).await?;
     // Without a snapshot the two sums may disagree. Then nothing is taken for granted.
-    Ok(parts.map(|parts| parts.uneven()).filter(|spans| !spans.is_empty()).map(|spans| suspects(coalesce(spans))))
+    Ok(parts
+        .map(|parts| parts.uneven())
+        .filter(|spans| !spans.is_empty())
+        .map(|spans| suspects(coalesce(spans))))
 }
 
 /// The source's buckets, less the target's as they will be after the changes.
@@ -60,7 +74,12 @@ struct Balance {
 }
 
 impl Balance {
-    async fn new(sides: &mut Sides, changes: &Changes, audited: &Mapping, width: Option<i64>) -> Result<Option<Self>> {
+    async fn new(
+        sides: &mut Sides,
+        changes: &Changes,
+        audited: &Mapping,
+        width: Option<i64>,
+    ) -> Result<Option<Self>> {
         let route = &changes.route;
         let (source, target) = futures::try_join!(
             sides.source.digest(&route.source, &audited.source, width),
@@ -70,8 +89,11 @@ impl Balance {
             return Ok(None);
         }
         let mut balance = Self { buckets: BTreeMap::new(), rows: [0; 2], width };
-        let mut is_whole = balance.add_side(0, source, &mut *sides.source, &route.source, &audited.source).await?
-            && balance.add_side(1, target, &mut *sides.target, &route.target, &audited.target).await?;
+        let mut is_whole =
+            balance.add_side(0, source, &mut *sides.source, &route.source, &audited.source).await?
+                && balance
+                    .add_side(1, target, &mut *sides.target, &route.target, &audited.target)
+                    .await?;
         for batch in changes.inserts.batches().chain(changes.updates.batches()) {
             is_whole &= balance.add_rows(&batch?.select(&route.audited), &audited.target, -1);
         }
@@ -135,14 +157,20 @@ where
 {
     let gaps = spans.iter().tuple_windows().map(|(a, b)| b.start - a.end).sorted_unstable().rev();
     let bridged = gaps.into_iter().nth(MAX_RANGES - 1).unwrap_or_default().max(T::default());
-    let join = |a: Range<T>, b: Range<T>| if b.start - a.end <= bridged { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) };
+    let join = |a: Range<T>, b: Range<T>| {
+        if b.start - a.end <= bridged { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) }
+    };
     spans.into_iter().coalesce(join).collect()
 }
 
 /// The spans as ranges of values that the column can hold.
 pub(super) fn ranges(spans: &[Range<i128>], column: &Column) -> Vec<driver::Range<'static>> {
     let (least, most) = column.ty.range().unwrap_or((i128::MIN, i128::MAX));
-    let bound = |value| Value::integer(value).filter(|_| (least..=most).contains(&value)).map_or(Bound::Unbounded, Bound::Included);
+    let bound = |value| {
+        Value::integer(value)
+            .filter(|_| (least..=most).contains(&value))
+            .map_or(Bound::Unbounded, Bound::Included)
+    };
     let within = spans.iter().filter(|span| span.start <= most && span.end > least);
     within.map(|span| (bound(span.start), bound(span.end - 1))).collect()
 }

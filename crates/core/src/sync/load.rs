@@ -24,7 +24,12 @@ const PIECE_ROWS: u64 = 100_000;
 /// A worker that shares its reader sets this much of a piece aside, to let the next one read.
 const READ_AHEAD: usize = 128 << 20;
 
-pub(super) fn start(route: &Route, state: &TableState, in_pieces: bool, done: &BTreeSet<i64>) -> Start {
+pub(super) fn start(
+    route: &Route,
+    state: &TableState,
+    in_pieces: bool,
+    done: &BTreeSet<i64>,
+) -> Start {
     match state.phase {
         _ if in_pieces => Start::Load,
         _ if matches!(route.standing, Standing::Empty) => Start::Fill,
@@ -38,7 +43,11 @@ pub(super) fn start(route: &Route, state: &TableState, in_pieces: bool, done: &B
 /// Loads the tables of the group that need it. Returns whether the whole group now shows one instant
 /// of the source. If it does not, a pass from the recorded bound must follow.
 pub(super) async fn load(run: &Arc<Run>, team: &mut Team) -> Result<bool> {
-    let loading = team.members.iter().positions(|it| matches!(it.start, Start::Load | Start::Resume)).collect_vec();
+    let loading = team
+        .members
+        .iter()
+        .positions(|it| matches!(it.start, Start::Load | Start::Resume))
+        .collect_vec();
     let mut shows_one_instant = false;
     if !loading.is_empty() {
         let routes = loading.iter().map(|&at| team.members[at].route.clone()).collect_vec();
@@ -52,19 +61,25 @@ pub(super) async fn load(run: &Arc<Run>, team: &mut Team) -> Result<bool> {
         for (&at, boundaries) in loading.iter().zip(&boundaries) {
             create(run, team, at, boundaries.len()).await?;
         }
-        shows_one_instant = team.has_snapshots() && team.members.iter().all(|member| member.start == Start::Load);
+        shows_one_instant =
+            team.has_snapshots() && team.members.iter().all(|member| member.start == Start::Load);
         let mut forks = Vec::new();
         while forks.len() + 1 < workers
             && let Some(fork) = reader.fork().await?
         {
             forks.push(fork);
         }
-        let readers = [reader].into_iter().chain(forks).map(|reader| Arc::new(Mutex::new(reader))).collect_vec();
+        let readers = [reader]
+            .into_iter()
+            .chain(forks)
+            .map(|reader| Arc::new(Mutex::new(reader)))
+            .collect_vec();
         copy(run, team, pieces, &readers, workers).await?;
         for (nth, reader) in readers.into_iter().filter_map(Arc::into_inner).enumerate() {
             let mut reader = reader.into_inner();
             if nth == 0 {
-                confirm_versions(&mut *reader, &routes.iter().map(|route| &**route).collect_vec()).await?;
+                confirm_versions(&mut *reader, &routes.iter().map(|route| &**route).collect_vec())
+                    .await?;
             }
             reader.close().await;
         }
@@ -73,13 +88,22 @@ pub(super) async fn load(run: &Arc<Run>, team: &mut Team) -> Result<bool> {
         let Some(design) = &member.route.design else { continue };
         let _job = run.take_jobs(1).await;
         run.tell(&member.route, Progress::Stage("indexing", None));
-        run.link.target.alter(Alteration::AddKey(&design.table)).await.map_err(|e| e.at(&member.route.name))?;
+        run.link
+            .target
+            .alter(Alteration::AddKey(&design.table))
+            .await
+            .map_err(|e| e.at(&member.route.name))?;
     }
     Ok(shows_one_instant)
 }
 
 /// The values of the first key column at which each table is cut into pieces.
-async fn cut(run: &Run, team: &Team, loading: &[usize], tables: &[&Table]) -> Result<Vec<Arc<Batch>>> {
+async fn cut(
+    run: &Run,
+    team: &Team,
+    loading: &[usize],
+    tables: &[&Table],
+) -> Result<Vec<Arc<Batch>>> {
     let _job = run.take_jobs(1).await;
     let mut reader = run.link.source.snapshot(tables).await.map_err(|e| e.at("source"))?;
     let mut all = Vec::new();
@@ -88,7 +112,12 @@ async fn cut(run: &Run, team: &Team, loading: &[usize], tables: &[&Table]) -> Re
         let mut boundaries = Batch::new(1);
         match &member.state.phase {
             Phase::Loading { boundaries: stored } if member.start == Start::Resume => {
-                let damaged = || Error::failed(format!("{}: the stored pieces of its load are damaged", route.name));
+                let damaged = || {
+                    Error::failed(format!(
+                        "{}: the stored pieces of its load are damaged",
+                        route.name
+                    ))
+                };
                 boundaries.decode(stored).ok_or_else(damaged)?;
             }
             _ if route.mapping.is_keyed => {
@@ -114,7 +143,9 @@ async fn record(
     let seen = run.link.source.observe().await?;
     let mut reader = run.link.source.snapshot(tables).await.map_err(|e| e.at("source"))?;
     let mut states = Vec::new();
-    for (&at, boundaries) in loading.iter().zip(boundaries).filter(|(at, _)| team.members[**at].start == Start::Load) {
+    for (&at, boundaries) in
+        loading.iter().zip(boundaries).filter(|(at, _)| team.members[**at].start == Start::Load)
+    {
         let (route, old) = (&team.members[at].route, &team.members[at].state);
         let step = route.step(old, &seen);
         let mut encoded = Vec::new();
@@ -123,7 +154,10 @@ async fn record(
             phase: Phase::Loading { boundaries: encoded },
             epoch: route.epoch.clone(),
             position: step.map(|step| step.save),
-            checksums: checksums::take(&mut *reader, route, step, old, None).await.map_err(|e| e.at(&route.name))?.1,
+            checksums: checksums::take(&mut *reader, route, step, old, None)
+                .await
+                .map_err(|e| e.at(&route.name))?
+                .1,
             audited: run.now,
             compared: run.now,
             ..old.clone()
@@ -160,12 +194,14 @@ struct Piece {
 
 /// The pieces left to copy. Those of the largest table go first, so that the workers end together.
 fn pieces(team: &Team, loading: &[usize], boundaries: &[Arc<Batch>]) -> VecDeque<Piece> {
-    let tables = loading.iter().zip(boundaries).sorted_by_key(|(_, cuts)| std::cmp::Reverse(cuts.len()));
+    let tables =
+        loading.iter().zip(boundaries).sorted_by_key(|(_, cuts)| std::cmp::Reverse(cuts.len()));
     let mut pieces = VecDeque::new();
     for (&at, boundaries) in tables {
         let member = &team.members[at];
         for number in 0..=boundaries.len() {
-            let (route, claim, boundaries) = (member.route.clone(), member.claim.clone(), boundaries.clone());
+            let (route, claim, boundaries) =
+                (member.route.clone(), member.claim.clone(), boundaries.clone());
             let piece = Piece { member: at, route, claim, boundaries, number };
             if member.start == Start::Load || !member.pieces.contains(&piece.mark()) {
                 pieces.push_back(piece);
@@ -218,8 +254,10 @@ impl Piece {
 
     async fn copy(&self, run: &Run, reader: &SharedReader, is_shared: bool) -> Result<u64> {
         let route = &*self.route;
-        let boundary = |at: usize| (at < self.boundaries.len()).then(|| self.boundaries.row(at).get(0));
-        let lower = self.number.checked_sub(1).and_then(boundary).map_or(Bound::Unbounded, Bound::Included);
+        let boundary =
+            |at: usize| (at < self.boundaries.len()).then(|| self.boundaries.row(at).get(0));
+        let lower =
+            self.number.checked_sub(1).and_then(boundary).map_or(Bound::Unbounded, Bound::Included);
         let ranges = [(lower, boundary(self.number).map_or(Bound::Unbounded, Bound::Excluded))];
         let filter = match self.boundaries.is_empty() {
             true => Filter::All,
@@ -248,7 +286,11 @@ impl Piece {
             Ok(batch)
         });
         let mut writer = run.link.target.begin(Purpose::Load).await?;
-        let write = Write { table: &route.target, columns: &route.mapping.target, operation: Operation::Load };
+        let write = Write {
+            table: &route.target,
+            columns: &route.mapping.target,
+            operation: Operation::Load,
+        };
         let written = writer.write(write, Box::pin(projected)).await?;
         run.store.mark(&mut *writer, &self.claim, self.mark()).await?;
         writer.commit().await?;

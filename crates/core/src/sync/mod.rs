@@ -21,14 +21,16 @@ use tokio::task::{JoinError, JoinSet};
 pub(crate) use changes::Sides;
 
 use crate::driver::{Lock, Purpose, Reader, Writer};
-use crate::plan::{Group, Intent, Plan, Route, Selection, Standing};
+use crate::plan::{Group, Intent, Plan, Route, Selection, Standing, list};
 use crate::schema::{ForeignKey, Isolation, TableName};
 use crate::state::{Claim, Records, Store, TableState};
 use crate::{Check, Error, Link, Progress, Result, SyncReport, TableReport};
 
 /// The one retry policy. A retry plans afresh, so it also follows a table that was swapped.
-const RETRIES: ExponentialBuilder =
-    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_factor(3.0).with_max_times(4);
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_factor(3.0)
+    .with_max_times(4);
 
 /// The server may take a moment to notice that a killed run's connection is gone.
 const LOCK_WAIT: ExponentialBuilder =
@@ -86,7 +88,9 @@ pub(crate) async fn run(link: &Link) -> Result<SyncReport> {
     loop {
         let delay = delays.next();
         let trouble = match attempt(link, &mut reports, delay.is_none()).await {
-            Ok(()) => reports.values().find_map(|report| report.error.clone().filter(Error::is_transient)),
+            Ok(()) => {
+                reports.values().find_map(|report| report.error.clone().filter(Error::is_transient))
+            }
             // Tables that are done stay done, and the rest keep the error that they already have.
             Err(error) if !reports.is_empty() => Some(error),
             Err(error) if error.is_transient() && delay.is_some() => Some(error),
@@ -96,7 +100,10 @@ pub(crate) async fn run(link: &Link) -> Result<SyncReport> {
         tracing::info!("trying again in {delay:?}: {error}");
         tokio::time::sleep(delay).await;
     }
-    Ok(SyncReport { tables: reports.into_values().collect(), seconds: began.elapsed().as_secs_f64() })
+    Ok(SyncReport {
+        tables: reports.into_values().collect(),
+        seconds: began.elapsed().as_secs_f64(),
+    })
 }
 
 /// Syncs each group that has no report yet, or one with an error that a retry can help.
@@ -115,40 +122,61 @@ async fn lock(link: &Link, names: &[TableName]) -> Result<Box<dyn Lock>> {
             return Ok(lock);
         }
         let delay = delays.next().ok_or_else(|| {
-            Error::refused("another run of rowtide holds the lock on the target's tables")
-                .with_hint("let it finish, or stop it: the lock ends with its process")
+            let some = if names.len() > 1 { "one or more of " } else { "" };
+            Error::refused(format!(
+                "another run of rowtide holds the lock on {some}{}",
+                list(names)
+            ))
+            .with_hint("let it finish, or stop it: the lock ends with its process")
         })?;
         tokio::time::sleep(delay).await;
     }
 }
 
-async fn sync_groups(link: &Link, selection: Selection, reports: &mut Reports, is_last_attempt: bool) -> Result<()> {
-    let Plan { mut groups, refused, store, records } = Plan::new(link, selection, Intent::Write).await?;
-    let is_open = |name: &String| reports.get(name).is_none_or(|it| it.error.as_ref().is_some_and(Error::is_transient));
+async fn sync_groups(
+    link: &Link,
+    selection: Selection,
+    reports: &mut Reports,
+    is_last_attempt: bool,
+) -> Result<()> {
+    let Plan { mut groups, refused, store, records } =
+        Plan::new(link, selection, Intent::Write).await?;
+    let is_open = |name: &String| {
+        reports.get(name).is_none_or(|it| it.error.as_ref().is_some_and(Error::is_transient))
+    };
     groups.retain(|group| group.routes.iter().any(|route| is_open(&route.name)));
     let refused: Vec<_> = refused.into_iter().filter(|report| is_open(&report.name)).collect();
 
-    let names: Vec<_> = groups.iter().flat_map(|group| &group.routes).map(|route| &route.target.name).collect();
-    let mut records = if names.is_empty() { records } else { store.claim(&*link.target, &names, &records).await? };
+    let names: Vec<_> =
+        groups.iter().flat_map(|group| &group.routes).map(|route| &route.target.name).collect();
+    let mut records = if names.is_empty() {
+        records
+    } else {
+        store.claim(&*link.target, &names, &records).await?
+    };
     reports.extend(refused.into_iter().map(|report| (report.name.clone(), report)));
 
     let max_jobs = link.options.jobs.get().min(link.target.max_writers());
     let jobs = Semaphore::new(max_jobs);
-    let run = Arc::new(Run { link: link.clone(), store, jobs, max_jobs, now: now(), is_last_attempt });
+    let run =
+        Arc::new(Run { link: link.clone(), store, jobs, max_jobs, now: now(), is_last_attempt });
     let mut tasks = JoinSet::new();
     for group in groups {
         let (run, team) = (run.clone(), Team::new(group, &mut records, reports, link));
         tasks.spawn(async move { team.sync(&run).await });
     }
     while let Some(finished) = tasks.join_next().await {
-        reports.extend(finished.map_err(stopped)?.into_iter().map(|report| (report.name.clone(), report)));
+        reports.extend(
+            finished.map_err(stopped)?.into_iter().map(|report| (report.name.clone(), report)),
+        );
     }
     Ok(())
 }
 
 impl Team {
     fn new(group: Group, records: &mut Records, earlier: &Reports, link: &Link) -> Self {
-        let in_pieces: Vec<_> = group.routes.iter().map(|route| group.loads_in_pieces(route)).collect();
+        let in_pieces: Vec<_> =
+            group.routes.iter().map(|route| group.loads_in_pieces(route)).collect();
         let member = |(route, in_pieces): (Route, bool)| {
             let record = records.remove(&route.target.name.to_string()).unwrap_or_default();
             let mut state = match route.standing {
@@ -162,14 +190,19 @@ impl Team {
             let start = load::start(&route, &state, in_pieces, &record.pieces);
             let mut report = route.report();
             if let Some(earlier) = earlier.get(&route.name) {
-                (report.read, report.written, report.deleted) = (earlier.read, earlier.written, earlier.deleted);
+                (report.read, report.written, report.deleted) =
+                    (earlier.read, earlier.written, earlier.deleted);
             }
-            let wants_key = route.design.as_ref().is_some_and(|design| !design.table.primary_key.is_empty());
+            let wants_key =
+                route.design.as_ref().is_some_and(|design| !design.table.primary_key.is_empty());
             let lacks_key = wants_key && route.target.primary_key.is_empty();
             let (claim, pieces) = (record.claim, record.pieces);
             Member { route: Arc::new(route), claim, state, pieces, start, lacks_key, report }
         };
-        Self { members: group.routes.into_iter().zip(in_pieces).map(member).collect(), references: group.references }
+        Self {
+            members: group.routes.into_iter().zip(in_pieces).map(member).collect(),
+            references: group.references,
+        }
     }
 
     async fn sync(mut self, run: &Arc<Run>) -> Vec<TableReport> {
@@ -202,15 +235,28 @@ impl Team {
     }
 
     fn purpose(&self) -> Purpose {
-        if self.routes().all(|route| route.design.is_some()) { Purpose::Load } else { Purpose::Change }
+        if self.routes().all(|route| route.design.is_some()) {
+            Purpose::Load
+        } else {
+            Purpose::Change
+        }
     }
 
     /// Commits a transaction together with new states, given by the member's place in the team.
-    async fn commit(&mut self, run: &Run, mut writer: Box<dyn Writer>, states: &[(usize, TableState)]) -> Result<()> {
-        let claimed: Vec<_> = states.iter().map(|(at, state)| (&self.members[*at].claim, state)).collect();
+    async fn commit(
+        &mut self,
+        run: &Run,
+        mut writer: Box<dyn Writer>,
+        states: &[(usize, TableState)],
+    ) -> Result<()> {
+        let claimed: Vec<_> =
+            states.iter().map(|(at, state)| (&self.members[*at].claim, state)).collect();
         run.store.save(&mut *writer, &claimed).await?;
         // Any new state either starts a load afresh or follows one, so earlier marks mean nothing.
-        let marks: Vec<_> = states.iter().map(|(at, _)| (&self.members[*at].claim, &self.members[*at].pieces)).collect();
+        let marks: Vec<_> = states
+            .iter()
+            .map(|(at, _)| (&self.members[*at].claim, &self.members[*at].pieces))
+            .collect();
         run.store.unmark(&mut *writer, &marks).await?;
         writer.commit().await?;
         for (at, state) in states {
@@ -240,9 +286,16 @@ impl Run {
 /// Fails if a table was swapped or altered since it was described: it may have looked empty.
 pub(crate) async fn confirm_versions(reader: &mut dyn Reader, routes: &[&Route]) -> Result<()> {
     let tables: Vec<_> = routes.iter().map(|route| &route.source).collect();
-    match tables.iter().zip(reader.versions(&tables).await?).find(|(table, version)| table.version != *version) {
-        Some((table, _)) => Err(Error::transient(format!("{}: it was altered or replaced while it was read", table.name))
-            .with_hint("run again once the source's schema has settled")),
+    match tables
+        .iter()
+        .zip(reader.versions(&tables).await?)
+        .find(|(table, version)| table.version != *version)
+    {
+        Some((table, _)) => Err(Error::transient(format!(
+            "{}: it was altered or replaced while it was read",
+            table.name
+        ))
+        .with_hint("run again once the source's schema has settled")),
         None => Ok(()),
     }
 }
@@ -253,5 +306,6 @@ pub(crate) fn now() -> i64 {
 }
 
 pub(crate) fn stopped(error: JoinError) -> Error {
-    Error::failed(format!("a worker stopped: {error}")).with_hint("this is a fault in rowtide: please report it")
+    Error::failed(format!("a worker stopped: {error}"))
+        .with_hint("this is a fault in rowtide: please report it")
 }

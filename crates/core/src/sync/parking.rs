@@ -13,22 +13,43 @@ use crate::value::{Batch, Fit, Hasher, Timestamp, Value};
 use crate::{Error, ErrorKind, Result};
 
 /// Parks the updated rows that give up a unique value and, if `doomed`, the rows to be deleted.
-pub(super) async fn park(target: &dyn Target, writer: &mut dyn Writer, changes: &Changes, doomed: bool) -> Result<()> {
+pub(super) async fn park(
+    target: &dyn Target,
+    writer: &mut dyn Writer,
+    changes: &Changes,
+    doomed: bool,
+) -> Result<()> {
     let (table, mapping) = (&changes.route.target, &changes.route.mapping);
     let primary = Index { columns: table.primary_key.clone(), unique: true, ..Index::default() };
-    for index in table.indexes.iter().chain([&primary]).filter(|index| index.unique && mapping.is_keyed) {
-        let covers_key = mapping.target_key().iter().all(|column| index.columns.contains(&column.name));
+    for index in
+        table.indexes.iter().chain([&primary]).filter(|index| index.unique && mapping.is_keyed)
+    {
+        let covers_key =
+            mapping.target_key().iter().all(|column| index.columns.contains(&column.name));
         let columns = index.columns.iter().filter_map(|name| mapping.position(name)).collect_vec();
         let takes_null = |at: usize| mapping.target[at].nullable && !index.nulls_clash;
-        let refers = |at: usize| table.foreign_keys.iter().any(|key| key.columns.contains(&mapping.target[at].name));
+        let refers = |at: usize| {
+            table.foreign_keys.iter().any(|key| key.columns.contains(&mapping.target[at].name))
+        };
         // A high value in an identity column would use up its numbers.
-        let movable = columns.iter().filter(|&&at| at >= mapping.key && mapping.target[at].upkeep != Upkeep::Identity);
-        let Some(&at) = movable.min_by_key(|&&at| (!takes_null(at), refers(at))).filter(|_| !covers_key) else { continue };
+        let movable = columns
+            .iter()
+            .filter(|&&at| at >= mapping.key && mapping.target[at].upkeep != Upkeep::Identity);
+        let Some(&at) =
+            movable.min_by_key(|&&at| (!takes_null(at), refers(at))).filter(|_| !covers_key)
+        else {
+            continue;
+        };
 
         let releasing = columns.iter().any(|&at| changes.altered[at]).then_some(&changes.releasing);
-        let spools = releasing.into_iter().chain(doomed.then_some(&changes.deletes)).filter(|spool| !spool.is_empty());
+        let spools = releasing
+            .into_iter()
+            .chain(doomed.then_some(&changes.deletes))
+            .filter(|spool| !spool.is_empty());
         let spools = spools.collect_vec();
-        let mut unused = (!takes_null(at) && !spools.is_empty()).then(|| Unused::new(target, changes, at)).transpose()?;
+        let mut unused = (!takes_null(at) && !spools.is_empty())
+            .then(|| Unused::new(target, changes, at))
+            .transpose()?;
         let set_columns = (0..mapping.key).chain([at]).collect_vec();
         for spool in spools {
             for keys in spool.batches() {
@@ -37,8 +58,12 @@ pub(super) async fn park(target: &dyn Target, writer: &mut dyn Writer, changes: 
                     Some(unused) => unused.take(writer, keys.len()).await?,
                     None => Batch::of(1, std::iter::repeat_n(Value::Null, keys.len())),
                 };
-                let rows = keys.rows().zip(places.values()).flat_map(|(key, place)| key.values().chain([place]));
-                set(writer, changes, &set_columns, once(Batch::of(set_columns.len(), rows))).await?;
+                let rows = keys
+                    .rows()
+                    .zip(places.values())
+                    .flat_map(|(key, place)| key.values().chain([place]));
+                set(writer, changes, &set_columns, once(Batch::of(set_columns.len(), rows)))
+                    .await?;
             }
         }
     }
@@ -73,15 +98,20 @@ impl<'a> Unused<'a> {
         while free.len() < count {
             let candidates = self.candidates(count - free.len());
             if candidates.is_empty() {
-                let message = format!("{}: column \"{}\" has no spare value to swap through", route.name, self.column.name);
-                return Err(Error::new(ErrorKind::Constraint, message).with_hint("let the target's column hold NULL"));
+                let message = format!(
+                    "{}: column \"{}\" has no spare value to swap through",
+                    route.name, self.column.name
+                );
+                return Err(Error::new(ErrorKind::Constraint, message)
+                    .with_hint("let the target's column hold NULL"));
             }
             let filter = Filter::Keys { columns, keys: &candidates };
             let mut held = writer.scan(Scan { table: &route.target, columns, filter });
             while let Some(batch) = held.try_next().await? {
                 self.claimed.extend(batch.rows().map(|value| (hasher.hash(value), ())));
             }
-            let unclaimed = candidates.rows().filter(|value| !self.claimed.contains_key(&hasher.hash(*value)));
+            let unclaimed =
+                candidates.rows().filter(|value| !self.claimed.contains_key(&hasher.hash(*value)));
             free.extend(unclaimed.map(|value| value.get(0)));
         }
         Ok(free)
@@ -94,17 +124,29 @@ impl<'a> Unused<'a> {
             let n = i64::from(self.next);
             self.next = self.next.saturating_add(1);
             let text = match self.column.ty {
-                Type::Bytes(Length::Fixed(length)) => format!("{n:0width$}", width = length as usize),
-                Type::Text(length) if length.limit().is_some_and(|limit| limit < 8) => n.to_string(),
+                Type::Bytes(Length::Fixed(length)) => {
+                    format!("{n:0width$}", width = length as usize)
+                }
+                Type::Text(length) if length.limit().is_some_and(|limit| limit < 8) => {
+                    n.to_string()
+                }
                 _ => format!("~{n}"),
             };
-            let below = |top: i128| Value::integer(top.min(i64::MAX.into()) - i128::from(n)).unwrap_or(Value::Int(0));
+            let below = |top: i128| {
+                Value::integer(top.min(i64::MAX.into()) - i128::from(n)).unwrap_or(Value::Int(0))
+            };
             let value = match self.column.ty {
                 Type::Int { .. } => below(self.column.ty.range().map_or(0, |range| range.1)),
-                Type::Decimal(Some(it)) => below(10_i128.pow(it.precision.saturating_sub(it.scale).min(15).into()) - 1),
+                Type::Decimal(Some(it)) => {
+                    below(10_i128.pow(it.precision.saturating_sub(it.scale).min(15).into()) - 1)
+                }
                 Type::Decimal(None) | Type::Float32 | Type::Float64 => below(1 << 24),
-                Type::Date => Value::Timestamp(Timestamp { seconds: 86_400 * (2_900_000 - n), nanos: 0 }),
-                Type::DateTime(_) | Type::Instant(_) => Value::Timestamp(Timestamp { seconds: 60 * (35_000_000 - n), nanos: 0 }),
+                Type::Date => {
+                    Value::Timestamp(Timestamp { seconds: 86_400 * (2_900_000 - n), nanos: 0 })
+                }
+                Type::DateTime(_) | Type::Instant(_) => {
+                    Value::Timestamp(Timestamp { seconds: 60 * (35_000_000 - n), nanos: 0 })
+                }
                 Type::Time(_) | Type::Elapsed(_) => Value::Time(n * 1_000_000_000),
                 Type::Uuid => Value::Uuid(u128::from(self.next).to_be_bytes()),
                 Type::Bool => Value::Int(n),

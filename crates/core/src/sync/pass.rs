@@ -44,10 +44,14 @@ async fn find(
         _ => route.check(saved, step, &run.link.options, run.now).max(at_least),
     };
     let tell = |rows| run.tell(&route, Progress::Rows(rows));
-    run.tell(&route, Progress::Stage(if check == Check::Compare { "comparing" } else { "reading" }, None));
+    run.tell(
+        &route,
+        Progress::Stage(if check == Check::Compare { "comparing" } else { "reading" }, None),
+    );
 
     let read_from = step.and_then(|step| step.read_from).filter(|_| check < Check::Compare);
-    let (earlier, checksums) = checksums::take(&mut *sides.source, &route, step, saved, read_from).await?;
+    let (earlier, checksums) =
+        checksums::take(&mut *sides.source, &route, step, saved, read_from).await?;
     let mut changes = Changes::new(route.clone(), scratch);
     if let Some((cursor, from)) = route.cursor.as_ref().zip(read_from) {
         let since = Filter::Since { gauge: &cursor.gauge, from, earlier: &earlier };
@@ -76,10 +80,13 @@ async fn find(
 
 /// Runs a pass, and another where the first shows that it is needed.
 pub(super) async fn pass(run: &Run, team: &mut Team) -> Result<()> {
-    let is_constraint = |outcome: &Result<_>| outcome.as_ref().is_err_and(|e| e.kind() == ErrorKind::Constraint);
+    let is_constraint =
+        |outcome: &Result<_>| outcome.as_ref().is_err_and(|e| e.kind() == ErrorKind::Constraint);
     let mut outcome = pass_once(run, team, Check::None).await;
     // A delete that no audit has found yet may be in the way.
-    if is_constraint(&outcome) && team.members.iter().any(|member| member.report.check == Check::None) {
+    if is_constraint(&outcome)
+        && team.members.iter().any(|member| member.report.check == Check::None)
+    {
         outcome = pass_once(run, team, Check::Audit).await;
     }
     if matches!(outcome, Ok(apply::Outcome::Cascaded)) {

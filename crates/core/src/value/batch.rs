@@ -131,7 +131,10 @@ impl Batch {
     /// A copy that holds only the given columns, in the given order.
     #[must_use]
     pub fn select(&self, columns: &[usize]) -> Self {
-        Self::of(columns.len(), self.rows().flat_map(|row| columns.iter().map(move |&at| row.get(at))))
+        Self::of(
+            columns.len(),
+            self.rows().flat_map(|row| columns.iter().map(move |&at| row.get(at))),
+        )
     }
 
     #[inline]

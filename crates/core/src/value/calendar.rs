@@ -50,15 +50,21 @@ impl Timestamp {
 
     /// The day counted from 1970-01-01, if this is its midnight.
     pub fn as_days(self) -> Option<i32> {
-        (self.nanos == 0 && self.seconds % DAY == 0).then(|| (self.seconds / DAY).try_into().ok())?
+        (self.nanos == 0 && self.seconds % DAY == 0)
+            .then(|| (self.seconds / DAY).try_into().ok())?
     }
 
     /// From a calendar's fields, if that day exists.
     #[inline]
     pub fn from_civil(civil: Civil) -> Option<Self> {
-        let date =
-            Date::new(civil.year.try_into().ok()?, civil.month.try_into().ok()?, civil.day.try_into().ok()?).ok()?;
-        let clock = i64::from(civil.hour) * 3600 + i64::from(civil.minute) * 60 + i64::from(civil.second);
+        let date = Date::new(
+            civil.year.try_into().ok()?,
+            civil.month.try_into().ok()?,
+            civil.day.try_into().ok()?,
+        )
+        .ok()?;
+        let clock =
+            i64::from(civil.hour) * 3600 + i64::from(civil.minute) * 60 + i64::from(civil.second);
         Some(Self { seconds: date.duration_since(EPOCH).as_secs() + clock, nanos: civil.nanos })
     }
 
@@ -110,7 +116,11 @@ pub(super) fn write_time(out: &mut impl fmt::Write, nanos: i64, digits: u8) -> f
     write!(out, ".{fraction:0width$}")
 }
 
-pub(super) fn write_timestamp(out: &mut impl fmt::Write, stamp: Timestamp, digits: u8) -> fmt::Result {
+pub(super) fn write_timestamp(
+    out: &mut impl fmt::Write,
+    stamp: Timestamp,
+    digits: u8,
+) -> fmt::Result {
     write_date(out, stamp.seconds.div_euclid(DAY))?;
     out.write_char(' ')?;
     write_time(out, stamp.seconds.rem_euclid(DAY) * SECOND + i64::from(stamp.nanos), digits)
@@ -122,9 +132,11 @@ pub(super) fn parse_timestamp(text: &str) -> Option<(Timestamp, i64)> {
     if text.get(16..19) == Some(":60") || text.get(4..5) != Some("-") {
         return None;
     }
-    let pieces = Pieces::parse(text).ok().filter(|pieces| pieces.time_zone_annotation().is_none())?;
+    let pieces =
+        Pieces::parse(text).ok().filter(|pieces| pieces.time_zone_annotation().is_none())?;
     let time = pieces.time().unwrap_or_default();
-    let clock = i64::from(time.hour()) * 3600 + i64::from(time.minute()) * 60 + i64::from(time.second());
+    let clock =
+        i64::from(time.hour()) * 3600 + i64::from(time.minute()) * 60 + i64::from(time.second());
     let stamp = Timestamp {
         seconds: pieces.date().duration_since(EPOCH).as_secs() + clock,
         nanos: time.subsec_nanosecond().unsigned_abs(),
@@ -134,7 +146,9 @@ pub(super) fn parse_timestamp(text: &str) -> Option<(Timestamp, i64)> {
 
 /// Reads `[-]H…H:MM[:SS[.F…F]]` as nanoseconds.
 pub(super) fn parse_time(text: &str) -> Option<i64> {
-    let number = |digits: &str| digits.bytes().all(|b| b.is_ascii_digit()).then(|| digits.parse::<i64>().ok())?;
+    let number = |digits: &str| {
+        digits.bytes().all(|b| b.is_ascii_digit()).then(|| digits.parse::<i64>().ok())?
+    };
     let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
     let (hours, rest) = text.split_once(':')?;
     let (minutes, rest) = rest.split_once(':').unwrap_or((rest, "0"));

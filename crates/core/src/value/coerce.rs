@@ -39,7 +39,11 @@ impl Fit for Coercion {
 impl Coercion {
     /// The value in the new type. `scratch` must be empty.
     #[inline]
-    pub fn apply<'a>(&self, value: Value<'a>, scratch: &'a mut String) -> Result<Value<'a>, Misfit> {
+    pub fn apply<'a>(
+        &self,
+        value: Value<'a>,
+        scratch: &'a mut String,
+    ) -> Result<Value<'a>, Misfit> {
         Ok(match (self.to, value) {
             (_, Value::Null) | (Type::Any, _) => value,
             (Type::Bool, Value::Text(text @ ("true" | "false"))) => Value::Bool(text == "true"),
@@ -49,7 +53,8 @@ impl Coercion {
             },
             (Type::Int { .. }, _) => {
                 let number = integer(value)?;
-                let in_range = self.to.range().is_some_and(|(least, most)| (least..=most).contains(&number));
+                let in_range =
+                    self.to.range().is_some_and(|(least, most)| (least..=most).contains(&number));
                 Value::integer(number).filter(|_| in_range).ok_or(OUT_OF_RANGE)?
             }
             (Type::Float64, _) => Value::Float(float(value)?),
@@ -66,8 +71,12 @@ impl Coercion {
             (Type::Text(length), _) => Value::Text(self.text(value, length, scratch)?),
             (Type::Bytes(length), Value::Bytes(bytes)) => sized(bytes, length)?,
             (Type::Bytes(length), Value::Text(text)) => sized(text.as_bytes(), length)?,
-            (Type::Date, Value::Date(_)) | (Type::Uuid, Value::Uuid(_)) | (Type::Json, Value::Json(_)) => value,
-            (Type::Date, _) => Value::Date(timestamp(value, false)?.as_days().ok_or("has a time of day")?),
+            (Type::Date, Value::Date(_))
+            | (Type::Uuid, Value::Uuid(_))
+            | (Type::Json, Value::Json(_)) => value,
+            (Type::Date, _) => {
+                Value::Date(timestamp(value, false)?.as_days().ok_or("has a time of day")?)
+            }
             (Type::Time(digits) | Type::Elapsed(digits), _) => {
                 let nanos = match value {
                     Value::Time(nanos) => nanos,
@@ -81,16 +90,25 @@ impl Coercion {
             }
             (Type::DateTime(digits) | Type::Instant(digits), _) => {
                 let stamp = timestamp(value, matches!(self.to, Type::Instant(_)))?;
-                has_digits(stamp.nanos.into(), digits).then_some(Value::Timestamp(stamp)).ok_or(ROUNDED)?
+                has_digits(stamp.nanos.into(), digits)
+                    .then_some(Value::Timestamp(stamp))
+                    .ok_or(ROUNDED)?
             }
-            (Type::Uuid, Value::Text(text)) => Value::Uuid(uuid::Uuid::try_parse(text).or(Err(WRONG_TYPE))?.into_bytes()),
+            (Type::Uuid, Value::Text(text)) => {
+                Value::Uuid(uuid::Uuid::try_parse(text).or(Err(WRONG_TYPE))?.into_bytes())
+            }
             (Type::Json, Value::Text(text)) if json::is_valid(text) => Value::Json(text),
             _ => return Err(WRONG_TYPE),
         })
     }
 
     #[inline]
-    fn text<'a>(&self, value: Value<'a>, length: Length, scratch: &'a mut String) -> Result<&'a str, Misfit> {
+    fn text<'a>(
+        &self,
+        value: Value<'a>,
+        length: Length,
+        scratch: &'a mut String,
+    ) -> Result<&'a str, Misfit> {
         let given = match value {
             Value::Text(text) | Value::Json(text) | Value::Decimal(text) => Some(text),
             _ => {
@@ -100,7 +118,9 @@ impl Coercion {
         };
         let text = given.unwrap_or(scratch);
         match length {
-            Length::Max(limit) if text.len() > limit as usize && text.chars().count() > limit as usize => {
+            Length::Max(limit)
+                if text.len() > limit as usize && text.chars().count() > limit as usize =>
+            {
                 return Err(TOO_LONG);
             }
             Length::Fixed(limit) => {
@@ -117,12 +137,17 @@ impl Coercion {
     /// Writes a value that is not text as text. Fractions of a second get their column's digits.
     fn render(&self, value: Value<'_>, out: &mut String) -> Result<(), Misfit> {
         let digits = match self.from {
-            Type::Time(digits) | Type::Elapsed(digits) | Type::DateTime(digits) | Type::Instant(digits) => digits,
+            Type::Time(digits)
+            | Type::Elapsed(digits)
+            | Type::DateTime(digits)
+            | Type::Instant(digits) => digits,
             _ => 0,
         };
         let written = match value {
             Value::Bytes(_) => return Err("is not text"),
-            Value::Date(days) if !Timestamp::from_days(days).has_four_digit_year() => return Err(OUT_OF_RANGE),
+            Value::Date(days) if !Timestamp::from_days(days).has_four_digit_year() => {
+                return Err(OUT_OF_RANGE);
+            }
             Value::Timestamp(stamp) if !stamp.has_four_digit_year() => return Err(OUT_OF_RANGE),
             Value::Time(nanos) => calendar::write_time(out, nanos, digits),
             Value::Timestamp(stamp) => {
@@ -140,7 +165,9 @@ fn integer(value: Value<'_>) -> Result<i128, Misfit> {
     match value {
         Value::Int(number) => Ok(number.into()),
         // "007" is text that happens to hold digits, and would not come back.
-        Value::Text(text) => text.parse().ok().filter(|number: &i128| number.to_string() == text).ok_or(WRONG_TYPE),
+        Value::Text(text) => {
+            text.parse().ok().filter(|number: &i128| number.to_string() == text).ok_or(WRONG_TYPE)
+        }
         Value::Float(_) | Value::Decimal(_) => value.as_integer().ok_or(ROUNDED),
         _ => value.as_integer().ok_or(WRONG_TYPE),
     }
@@ -151,7 +178,9 @@ fn float(value: Value<'_>) -> Result<f64, Misfit> {
     let exact = |text: &str| Decimal::parse(text).ok_or(WRONG_TYPE)?.as_float().ok_or(ROUNDED);
     match value {
         Value::Float(number) => Ok(number),
-        Value::Text(text @ ("NaN" | "Infinity" | "-Infinity" | "inf" | "-inf")) => text.parse().or(Err(WRONG_TYPE)),
+        Value::Text(text @ ("NaN" | "Infinity" | "-Infinity" | "inf" | "-inf")) => {
+            text.parse().or(Err(WRONG_TYPE))
+        }
         Value::Decimal(text) | Value::Text(text) => exact(text),
         Value::Int(_) | Value::UInt(_) => {
             let whole = integer(value)?;
@@ -205,7 +234,9 @@ fn timestamp(value: Value<'_>, is_instant: bool) -> Result<Timestamp, Misfit> {
         Value::Timestamp(stamp) => Ok(stamp),
         Value::Date(days) => Ok(Timestamp::from_days(days)),
         Value::Text(text) => match calendar::parse_timestamp(text).ok_or(WRONG_TYPE)? {
-            (stamp, offset) if offset == 0 || is_instant => Ok(Timestamp { seconds: stamp.seconds - offset, ..stamp }),
+            (stamp, offset) if offset == 0 || is_instant => {
+                Ok(Timestamp { seconds: stamp.seconds - offset, ..stamp })
+            }
             _ => Err("would lose its time zone"),
         },
         _ => Err(WRONG_TYPE),
@@ -225,7 +256,9 @@ mod tests {
     use super::*;
 
     fn coerced(value: Value<'_>, to: Type) -> Result<String, Misfit> {
-        Coercion { from: Type::Any, to }.apply(value, &mut String::new()).map(|value| value.to_string())
+        Coercion { from: Type::Any, to }
+            .apply(value, &mut String::new())
+            .map(|value| value.to_string())
     }
 
     #[test]
@@ -236,10 +269,18 @@ mod tests {
             (Value::Decimal("-0.000"), money, "0.00"),
             (Value::Decimal("999.990"), money, "999.99"),
             (Value::UInt(u64::MAX), Type::Decimal(None), "18446744073709551615"),
-            (Value::Decimal("18446744073709551615"), Type::Int { bits: 64, signed: false }, "18446744073709551615"),
+            (
+                Value::Decimal("18446744073709551615"),
+                Type::Int { bits: 64, signed: false },
+                "18446744073709551615",
+            ),
             (Value::Text("2024-01-02T03:04:05.5+02:00"), Type::Instant(6), "2024-01-02 01:04:05.5"),
             (Value::Text("0001-01-01 00:00:00"), Type::Date, "0001-01-01"),
-            (Value::Text("9999-12-31 23:59:59.9999999"), Type::DateTime(7), "9999-12-31 23:59:59.9999999"),
+            (
+                Value::Text("9999-12-31 23:59:59.9999999"),
+                Type::DateTime(7),
+                "9999-12-31 23:59:59.9999999",
+            ),
             (Value::Text("-838:59:59.25"), Type::Elapsed(2), "-838:59:59.25"),
             (Value::Text("жж"), Type::Text(Length::Fixed(3)), "жж "),
         ] {

@@ -107,7 +107,9 @@ impl Hasher {
         self.0.clear();
         for value in row.values() {
             match value {
-                Value::Float(number) if number.is_nan() => Value::Float(f64::NAN).encode(&mut self.0),
+                Value::Float(number) if number.is_nan() => {
+                    Value::Float(f64::NAN).encode(&mut self.0)
+                }
                 // Adding zero turns -0 into 0.
                 Value::Float(number) => Value::Float(number + 0.0).encode(&mut self.0),
                 Value::Json(text) => Value::Json(&json::canonical(text)).encode(&mut self.0),

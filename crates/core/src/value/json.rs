@@ -66,7 +66,8 @@ fn number(text: &str) -> Option<(String, i64)> {
         return Some(("0".into(), 0));
     }
     let dropped = i64::try_from(all.len() - all.trim_end_matches('0').len()).ok()?;
-    let power = i64::from(power.parse::<i32>().ok()?) + dropped - i64::try_from(decimal.fraction.len()).ok()?;
+    let power = i64::from(power.parse::<i32>().ok()?) + dropped
+        - i64::try_from(decimal.fraction.len()).ok()?;
     Some((format!("{}{digits}", if decimal.negative { "-" } else { "" }), power))
 }
 
@@ -76,12 +77,23 @@ mod tests {
 
     #[test]
     fn spelling_does_not_count() {
-        assert_eq!(canonical(r#" {"b": [1.50, 1e2, -0.0], "a": "\u00e9"}"#), canonical(r#"{"a":"é","b":[1.5,100,0]}"#));
+        assert_eq!(
+            canonical(r#" {"b": [1.50, 1e2, -0.0], "a": "\u00e9"}"#),
+            canonical(r#"{"a":"é","b":[1.5,100,0]}"#)
+        );
     }
 
     #[test]
     fn meaning_does() {
-        let documents = ["[1,2]", "[2,1]", "[12]", "[[1],2]", r#"["1",2]"#, "9007199254740993", "9007199254740992"];
+        let documents = [
+            "[1,2]",
+            "[2,1]",
+            "[12]",
+            "[[1],2]",
+            r#"["1",2]"#,
+            "9007199254740993",
+            "9007199254740992",
+        ];
         let distinct: std::collections::HashSet<_> = documents.map(canonical).into();
         assert_eq!(distinct.len(), documents.len());
     }

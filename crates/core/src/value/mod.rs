@@ -55,7 +55,10 @@ pub enum Value<'a> {
 impl Value<'_> {
     /// The integer as a value, if it has at most 64 bits.
     pub fn integer(number: i128) -> Option<Value<'static>> {
-        i64::try_from(number).map(Value::Int).or_else(|_| u64::try_from(number).map(Value::UInt)).ok()
+        i64::try_from(number)
+            .map(Value::Int)
+            .or_else(|_| u64::try_from(number).map(Value::UInt))
+            .ok()
     }
 
     /// The whole number that this is, if it is one.
@@ -65,7 +68,9 @@ impl Value<'_> {
             Self::Int(number) => Some(number.into()),
             Self::UInt(number) => Some(number.into()),
             #[expect(clippy::cast_possible_truncation, reason = "it is whole and in range")]
-            Self::Float(number) if number.fract() == 0.0 && number.abs() < 1e30 => Some(number as i128),
+            Self::Float(number) if number.fract() == 0.0 && number.abs() < 1e30 => {
+                Some(number as i128)
+            }
             Self::Decimal(text) => Decimal::parse(text)?.as_integer(),
             _ => None,
         }
@@ -89,11 +94,17 @@ impl Value<'_> {
     pub fn brief(&self) -> String {
         const SHOWN: usize = 60;
         let text = match *self {
-            Self::Text(text) | Self::Json(text) => format!("{:?}", &text[..text.floor_char_boundary(SHOWN + 8)]),
+            Self::Text(text) | Self::Json(text) => {
+                format!("{:?}", &text[..text.floor_char_boundary(SHOWN + 8)])
+            }
             Self::Bytes(bytes) => Value::Bytes(&bytes[..bytes.len().min(SHOWN)]).to_string(),
             other => other.to_string(),
         };
-        if text.len() > SHOWN { format!("{}…", &text[..text.floor_char_boundary(SHOWN)]) } else { text }
+        if text.len() > SHOWN {
+            format!("{}…", &text[..text.floor_char_boundary(SHOWN)])
+        } else {
+            text
+        }
     }
 }
 

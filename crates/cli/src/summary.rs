@@ -1,0 +1,87 @@
+//! Shows what a sync did.
+
+use indicatif::HumanCount;
+use itertools::Itertools;
+use rowtide::{Check, SyncReport, TableReport};
+
+use crate::Status;
+use crate::terminal::{self, count};
+
+pub fn show(report: &SyncReport, is_json: bool) -> Status {
+    let (synced, failed): (Vec<_>, Vec<_>) =
+        report.tables.iter().partition(|table| table.error.is_none());
+    if is_json {
+        terminal::json(report);
+    } else {
+        let header = ["table", "method", "check", "read", "written", "deleted", "guarantee"];
+        terminal::table(header, 3..6, report.tables.iter().map(row).collect());
+        for table in &synced {
+            table
+                .notes
+                .iter()
+                .for_each(|note| terminal::say(&format!("note: {}: {note}", table.name)));
+        }
+        let [written, deleted] = [|it: &TableReport| it.written, |it: &TableReport| it.deleted]
+            .map(|number| HumanCount(report.tables.iter().map(number).sum()));
+        let failures =
+            if failed.is_empty() { String::new() } else { format!(", {} failed", failed.len()) };
+        let tables = count(synced.len(), "table");
+        terminal::say(&format!(
+            "{tables} in sync{failures}: {written} written, {deleted} deleted, in {:.2} s",
+            report.seconds
+        ));
+    }
+    let cause = |table: &&TableReport| table.error.as_ref().map(ToString::to_string);
+    for (_, group) in &failed.iter().copied().sorted_by_key(cause).chunk_by(cause) {
+        let group = group.collect_vec();
+        group[0]
+            .error
+            .as_ref()
+            .inspect(|error| terminal::error(error, Some(&aftermath(&group, synced.len()))));
+    }
+    if failed.is_empty() { Status::Done } else { Status::Failed }
+}
+
+pub fn check_name(check: Check) -> &'static str {
+    match check {
+        Check::None => "none",
+        Check::Audit => "audit",
+        Check::Compare => "compare",
+        Check::Load => "load",
+    }
+}
+
+fn row(table: &TableReport) -> [String; 7] {
+    let [read, written, deleted] =
+        [table.read, table.written, table.deleted].map(|it| HumanCount(it).to_string());
+    let guarantee = if table.error.is_some() { "FAILED".into() } else { table.guarantee.clone() };
+    [
+        table.name.clone(),
+        table.method.into(),
+        check_name(table.check).into(),
+        read,
+        written,
+        deleted,
+        guarantee,
+    ]
+}
+
+/// Where a failure leaves its tables, and the others.
+fn aftermath(group: &[&TableReport], synced: usize) -> String {
+    const LISTED: usize = 4;
+    let names = group.iter().take(LISTED).map(|table| &table.name).join(", ");
+    let more = if group.len() > LISTED {
+        format!(" and {} more", group.len() - LISTED)
+    } else {
+        String::new()
+    };
+    let is_touched =
+        group.iter().any(|table| table.check == Check::Load || table.written + table.deleted > 0);
+    let state = if is_touched { "not complete, and the next run carries on" } else { "unchanged" };
+    let others = match synced {
+        0 => String::new(),
+        1 => "; the other table is in sync".into(),
+        _ => format!("; the other {synced} tables are in sync"),
+    };
+    format!("{names}{more} {} {state}{others}", if group.len() == 1 { "is" } else { "are" })
+}

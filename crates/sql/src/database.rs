@@ -1,0 +1,91 @@
+//! A SQL database as a source and a target.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rowtide_core::Result;
+use rowtide_core::cursor::{Cursor, Observation};
+use rowtide_core::driver::{Alteration, Design, Lock, Purpose, Reader, Source, Target, Writer};
+use rowtide_core::schema::{Catalog, Column, Table, TableName, Type};
+use rowtide_core::value::Fit;
+
+use crate::session::Session;
+use crate::{Connection, Engine, Pool};
+
+/// Implements the driver traits for any [`Engine`].
+pub struct Database<E: Engine>(Arc<Pool<E>>);
+
+impl<E: Engine> Database<E> {
+    /// `first` is the connection that the driver opened to learn about the server, if it did.
+    pub fn new(engine: E, first: Option<E::Connection>) -> Arc<Self> {
+        let pool = Pool::new(engine);
+        first.into_iter().for_each(|connection| pool.give(connection));
+        Arc::new(Self(Arc::new(pool)))
+    }
+}
+
+#[async_trait]
+impl<E: Engine> Source for Database<E> {
+    async fn describe(&self) -> Result<Catalog> {
+        self.0.engine.describe(&self.0).await
+    }
+
+    fn cursor(&self, table: &Table, named: Option<&Column>, lookback: Duration) -> Option<Cursor> {
+        self.0.engine.cursor(table, named, lookback)
+    }
+
+    fn fit(&self, column: &Column, from: Type) -> Box<dyn Fit> {
+        self.0.engine.fit(column, from)
+    }
+
+    async fn observe(&self) -> Result<Observation> {
+        self.0.engine.observe(&self.0).await
+    }
+
+    async fn snapshot(&self, tables: &[&Table]) -> Result<Box<dyn Reader>> {
+        Ok(Session::begin(&self.0, &self.0.engine.begin_read(tables)).await?)
+    }
+}
+
+#[async_trait]
+impl<E: Engine> Target for Database<E> {
+    fn max_writers(&self) -> usize {
+        self.0.engine.max_writers()
+    }
+
+    fn name(&self, wanted: &TableName) -> TableName {
+        self.0.engine.name(wanted)
+    }
+
+    fn design(&self, wanted: &Table) -> Result<Design> {
+        self.0.engine.design(wanted)
+    }
+
+    fn script(&self, alteration: Alteration<'_>) -> Vec<String> {
+        self.0.engine.script(alteration)
+    }
+
+    async fn alter(&self, alteration: Alteration<'_>) -> Result<()> {
+        let mut connection = self.0.take().await?;
+        for sql in self.script(alteration) {
+            tracing::debug!("{sql}");
+            connection.run(&sql).await?;
+        }
+        if let Alteration::FinishLoad(table) = alteration {
+            for statement in self.0.engine.advance_identities(table) {
+                connection.execute(statement).await?;
+            }
+        }
+        self.0.give(connection);
+        Ok(())
+    }
+
+    async fn lock(&self, tables: &[TableName]) -> Result<Option<Box<dyn Lock>>> {
+        self.0.engine.lock(&self.0, tables).await
+    }
+
+    async fn begin(&self, purpose: Purpose) -> Result<Box<dyn Writer>> {
+        Ok(Session::begin(&self.0, &self.0.engine.begin_write(purpose)).await?)
+    }
+}

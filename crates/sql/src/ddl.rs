@@ -1,0 +1,172 @@
+//! The parts of designing and creating a table that are the same on every engine.
+
+use itertools::Itertools;
+use rowtide_core::driver::{Alteration, Design};
+use rowtide_core::schema::{Action, Column, ForeignKey, Initial, Table, TableName, Type};
+use rowtide_core::value::{Batch, Decimal, Value};
+use rowtide_core::{Error, Result};
+
+use crate::{Dialect, Engine};
+
+/// The name of a table on an engine without schemas: `sales.orders` becomes `sales_orders`.
+pub fn flat_name(wanted: &TableName) -> TableName {
+    wanted.schema.iter().chain([&wanted.name]).join("_").as_str().into()
+}
+
+/// Refuses a table if `fits` rejects its name or a column's. `limit` words the rule.
+pub fn check_names(table: &Table, limit: &str, fits: impl Fn(&str) -> bool) -> Result<()> {
+    let columns = table.columns.iter().map(|column| &column.name);
+    match table.name.schema.iter().chain([&table.name.name]).chain(columns).find(|name| !fits(name))
+    {
+        Some(name) => Err(Error::refused(format!(
+            "the target takes names of at most {limit}, and \"{name}\" is longer"
+        ))
+        .with_hint("sync a view with shorter names, or leave the table out with --exclude-table")),
+        None => Ok(()),
+    }
+}
+
+/// The error for a column that the engine has no type for.
+pub fn no_counterpart(column: &Column) -> Error {
+    let ty = if column.native.is_empty() {
+        "no declared type".into()
+    } else {
+        format!("type {}", column.native)
+    };
+    Error::refused(format!(
+        "column \"{}\" has {ty}, which has no counterpart in the target",
+        column.name
+    ))
+    .with_hint("create the target's table yourself, or leave the table out with --exclude-table")
+}
+
+/// Completes a design whose columns have their new types: keeps each default that the new column
+/// can hold, in that column's spelling, and notes the others.
+pub fn design(
+    engine: &impl Engine,
+    wanted: &Table,
+    mut table: Table,
+    mut notes: Vec<String>,
+) -> Design {
+    for (column, original) in table.columns.iter_mut().zip(&wanted.columns) {
+        let kept = match &column.default {
+            Some(Initial::Now) if original.ty.stamp_digits().is_some() => Some(Initial::Now),
+            Some(Initial::Literal(text)) if !matches!(column.ty, Type::Bytes(_)) => {
+                literal(engine, original, column, text).map(Initial::Literal)
+            }
+            _ => None,
+        };
+        if column.default.is_some() && kept.is_none() {
+            notes.push(format!("not carried over: the default of {}", column.name));
+        }
+        column.default = kept;
+    }
+    Design { table, key_after_load: false, notes }
+}
+
+fn literal(engine: &impl Engine, from: &Column, to: &Column, text: &str) -> Option<String> {
+    let (mut scratch, mut fitted) = (String::new(), Batch::new(1));
+    let typed = rowtide_core::value::Coercion { from: Type::TEXT, to: from.ty };
+    let value = match from.ty {
+        // A default is written as a person would, not as the nearest float prints.
+        Type::Float32 => Value::Float(text.parse::<f32>().ok()?.into()),
+        _ => typed.apply(Value::Text(text), &mut scratch).unwrap_or(Value::Text(text)),
+    };
+    engine.fit(to, from.ty).fit(value, &mut String::new(), &mut fitted).ok()?;
+    let zone = if matches!((to.ty, fitted.row(0).get(0)), (Type::Instant(_), Value::Timestamp(_))) {
+        "+00:00"
+    } else {
+        ""
+    };
+    Some(format!("{}{zone}", fitted.row(0).get(0)))
+}
+
+/// A default as SQL. The connection must take backslashes in strings literally.
+pub fn default_value(column: &Column, now: &str) -> Option<String> {
+    let is_number = matches!(
+        column.ty,
+        Type::Int { .. } | Type::Decimal(_) | Type::Float32 | Type::Float64 | Type::Any
+    );
+    match column.default.as_ref()? {
+        Initial::Now => Some(now.into()),
+        Initial::Literal(text) if is_number && Decimal::parse(text).is_some() => Some(text.clone()),
+        Initial::Literal(text) => Some(format!("'{}'", text.replace('\'', "''"))),
+        Initial::Expression => None,
+    }
+}
+
+/// What an engine adds to the standard statements.
+pub trait Style: Dialect {
+    /// What follows a column's type and nullability: its default or identity.
+    fn column_options(&self, column: &Column) -> Option<String>;
+
+    /// A column of an index.
+    fn index_column(&self, _table: &Table, name: &str) -> String {
+        self.quote(name).to_string()
+    }
+}
+
+/// `CREATE TABLE`, with `more` after the primary key.
+pub fn create_table(
+    style: &impl Style,
+    table: &Table,
+    more: impl IntoIterator<Item = String>,
+) -> String {
+    let columns = table.columns.iter().map(|column| {
+        let null = if column.nullable { "NULL" } else { "NOT NULL" };
+        let parts = [style.quote(&column.name).to_string(), column.native.clone(), null.into()];
+        parts
+            .into_iter()
+            .chain(style.column_options(column))
+            .filter(|part| !part.is_empty())
+            .join(" ")
+    });
+    let key = (!table.primary_key.is_empty())
+        .then(|| format!("PRIMARY KEY ({})", style.list(&table.primary_key)));
+    format!(
+        "CREATE TABLE {} (\n  {}\n)",
+        style.table(&table.name),
+        columns.chain(key).chain(more).join(",\n  ")
+    )
+}
+
+/// A foreign key as a table constraint.
+pub fn foreign_key(dialect: &impl Dialect, key: &ForeignKey) -> String {
+    let action = |event: &str, action| match action {
+        Action::Refuse => String::new(),
+        Action::Cascade => format!(" ON {event} CASCADE"),
+        Action::SetNull => format!(" ON {event} SET NULL"),
+        Action::SetDefault => format!(" ON {event} SET DEFAULT"),
+    };
+    format!(
+        "CONSTRAINT {} FOREIGN KEY ({}) REFERENCES {} ({}){}{}",
+        dialect.quote(&key.name),
+        dialect.list(&key.columns),
+        dialect.table(&key.parent),
+        dialect.list(&key.parent_columns),
+        action("DELETE", key.on_delete),
+        action("UPDATE", key.on_update),
+    )
+}
+
+/// The standard statement for a step, if it needs one.
+pub fn statement(style: &impl Style, alteration: Alteration<'_>) -> Option<String> {
+    let add = |table: &Table, what: String| {
+        format!("ALTER TABLE {} ADD {what}", style.table(&table.name))
+    };
+    Some(match alteration {
+        Alteration::Create(table) => create_table(style, table, []),
+        Alteration::AddKey(table) => {
+            add(table, format!("PRIMARY KEY ({})", style.list(&table.primary_key)))
+        }
+        Alteration::AddIndex(table, index) => format!(
+            "CREATE {}INDEX {} ON {} ({})",
+            if index.unique { "UNIQUE " } else { "" },
+            style.quote(&index.name),
+            style.table(&table.name),
+            index.columns.iter().map(|name| style.index_column(table, name)).join(", "),
+        ),
+        Alteration::AddForeignKey(table, key) => add(table, foreign_key(style, key)),
+        Alteration::FinishLoad(_) => return None,
+    })
+}

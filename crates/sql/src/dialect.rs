@@ -1,0 +1,164 @@
+//! The SQL that engines spell differently. Where a method has a body, it is the common spelling.
+
+use std::fmt;
+
+use itertools::Itertools;
+use rowtide_core::cursor::Gauge;
+use rowtide_core::driver::Purpose;
+use rowtide_core::schema::{Column, Table, TableName};
+
+use crate::Statement;
+
+/// A name that is safe to put in SQL.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Quoted(String);
+
+impl Quoted {
+    /// Puts a name between two marks, and doubles each closing mark within it.
+    pub fn new(name: &str, open: char, close: char) -> Self {
+        Self(format!("{open}{}{close}", name.replace(close, &format!("{close}{close}"))))
+    }
+
+    /// This name as a member of a schema.
+    #[must_use]
+    pub fn within(self, schema: &Self) -> Self {
+        Self(format!("{schema}.{self}"))
+    }
+}
+
+impl fmt::Display for Quoted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// How an engine puts off checking foreign keys.
+#[derive(Debug, Clone, Copy)]
+pub enum Deferral {
+    /// This statement makes it check them at the commit.
+    UntilCommit(&'static str),
+    /// It can only stop checking, and cascading. The rows are then checked by a query.
+    Unchecked {
+        /// Turns the checks off.
+        off: &'static str,
+        /// Turns them on again.
+        on: &'static str,
+    },
+}
+
+/// Writes SQL for one engine. It does no I/O.
+pub trait Dialect: Send + Sync {
+    /// A name in quotes.
+    fn quote(&self, name: &str) -> Quoted {
+        Quoted::new(name, '"', '"')
+    }
+
+    /// The name of a table in quotes.
+    fn table(&self, name: &TableName) -> Quoted {
+        self.quote(&name.name)
+    }
+
+    /// The table where a statement reads, updates or deletes its own rows.
+    fn rows_of(&self, table: &Table) -> String {
+        self.table(&table.name).to_string()
+    }
+
+    /// Column names in quotes, with commas between them.
+    fn list(&self, names: &[String]) -> String {
+        names.iter().map(|name| self.quote(name)).join(", ")
+    }
+
+    /// The `number`th placeholder of a statement, counted from 1, for a value of `column`.
+    fn placeholder(&self, number: usize, column: &Column) -> String;
+
+    /// What to select to read a column in the form that the driver decodes.
+    fn read(&self, column: &Column) -> String {
+        self.quote(&column.name).to_string()
+    }
+
+    /// A query for one row of an ordered or unordered selection, after skipping `skip`.
+    fn one_row(&self, columns: &str, from: &str, order: Option<&Quoted>, skip: u64) -> String {
+        let order = order.map(|column| format!(" ORDER BY {column}")).unwrap_or_default();
+        format!("SELECT {columns} FROM {from}{order} LIMIT 1 OFFSET {skip}")
+    }
+
+    /// Whether ranges of the column's values cut a table cleanly.
+    fn has_ranges(&self, column: &Column) -> bool;
+
+    /// A condition that two or more columns equal one of the keys, given as rows of placeholders.
+    fn any_key(&self, columns: &[Column], keys: &[Vec<String>]) -> String;
+
+    /// A condition that a row's position is at or above `from`.
+    fn at_or_above(&self, gauge: &Gauge, from: i64, statement: &mut Statement) -> String;
+
+    /// A timestamp column as microseconds since 1970. NULL stays NULL, and any other value that is no
+    /// point in time is [`rowtide_core::digest::ODD`].
+    fn micros(&self, column: &Column) -> String;
+
+    /// A number as a signed 64-bit integer.
+    fn bigint(&self, number: &str) -> String {
+        format!("CAST({number} AS BIGINT)")
+    }
+
+    /// A 64-bit integer, or a whole-number `column`, divided and rounded toward zero.
+    fn quotient(&self, number: &str, column: Option<&Column>, divisor: i64) -> String;
+
+    /// Whether the server's arithmetic can be trusted with digests.
+    fn has_digests(&self) -> bool;
+
+    /// A value that is equal for two rows just if they hold exactly the same values, NULLs included.
+    /// Each column comes with the expression that names it.
+    fn fingerprint(&self, columns: &[(String, &Column)]) -> String;
+
+    /// A hash of a fingerprint, as a whole number that can be summed over any table.
+    fn checksum(&self, fingerprint: &str) -> String;
+
+    /// Starts a read transaction whose snapshot is taken at once.
+    fn begin_read(&self, tables: &[&Table]) -> String;
+
+    /// Starts a write transaction.
+    fn begin_write(&self, purpose: Purpose) -> String;
+
+    /// How foreign keys are deferred.
+    fn deferral(&self) -> Deferral;
+
+    /// The most rows that are updated sooner one by one than through a staging table.
+    fn few_rows(&self) -> usize;
+
+    /// The name of the connection's staging table.
+    fn stage(&self) -> Quoted;
+
+    /// Creates the staging table from column definitions.
+    fn create_stage(&self, definitions: &str) -> String {
+        format!("CREATE TEMPORARY TABLE {} ({definitions})", self.stage())
+    }
+
+    /// Drops the staging table if it exists, without ending the transaction.
+    fn drop_stage(&self) -> String {
+        format!("DROP TABLE IF EXISTS {}", self.stage())
+    }
+
+    /// The words that begin an update.
+    fn update(&self) -> &'static str {
+        "UPDATE"
+    }
+
+    /// Updates the table, called `t`, from the staging table, called `s`. `set` pairs their columns.
+    fn update_from_stage(&self, table: &Table, set: &[(Quoted, Quoted)], on: &str) -> String {
+        let set = set.iter().map(|(to, from)| format!("{to} = s.{from}")).join(", ");
+        format!(
+            "{} {} AS t SET {set} FROM {} AS s WHERE {on}",
+            self.update(),
+            self.rows_of(table),
+            self.stage()
+        )
+    }
+
+    /// Deletes the rows of the table, called `t`, that meet a condition.
+    fn delete_where(&self, table: &Table, condition: &str) -> String {
+        format!("DELETE FROM {} AS t WHERE {condition}", self.rows_of(table))
+    }
+
+    /// What must follow an insert that gave identity columns their values, to keep them ahead.
+    fn advance_identities(&self, table: &Table) -> Vec<Statement>;
+}

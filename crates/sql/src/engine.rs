@@ -1,0 +1,112 @@
+//! What a SQL driver implements besides its dialect.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rowtide_core::cursor::{Cursor, Observation};
+use rowtide_core::driver::{Alteration, Design, Lock, Rows, collect};
+use rowtide_core::schema::{Catalog, Column, Table, TableName, Type};
+use rowtide_core::value::{Batch, Fit};
+use rowtide_core::{Error, Result};
+
+use crate::{Dialect, Pool, Quoted, Statement};
+
+/// One connection of a client library. Dropping it rolls back.
+#[async_trait]
+pub trait Connection: Send + 'static {
+    /// Runs one or more statements that take no values.
+    async fn run(&mut self, sql: &str) -> Result<()>;
+
+    /// Runs a statement, and returns how many rows it matched.
+    async fn execute(&mut self, statement: Statement) -> Result<u64>;
+
+    /// Runs a statement once for each row of values, and returns how many rows it matched in all.
+    async fn repeat(&mut self, sql: &str, rows: &Batch) -> Result<u64> {
+        let mut matched = 0;
+        for row in rows.rows() {
+            let statement = Statement {
+                sql: sql.into(),
+                parameters: Batch::of(1, row.values()),
+                repeats: true,
+            };
+            matched += self.execute(statement).await?;
+        }
+        Ok(matched)
+    }
+
+    /// Runs a query whose result has these columns.
+    fn query<'a>(&'a mut self, statement: Statement, columns: &'a [Column]) -> Rows<'a>;
+
+    /// Runs a query whose result is short and has columns of these types.
+    async fn fetch(&mut self, statement: Statement, types: &[Type]) -> Result<Batch> {
+        let columns: Vec<_> = types.iter().map(|ty| Column::new("", *ty)).collect();
+        collect(types.len(), self.query(statement, &columns)).await
+    }
+
+    /// Inserts rows through the engine's bulk path, and returns how many.
+    async fn insert(&mut self, table: &Quoted, columns: &[Column], rows: Rows<'_>) -> Result<u64>;
+}
+
+/// One database of an engine. Methods that [`rowtide_core::driver`] has too mean the same here.
+#[async_trait]
+pub trait Engine: Dialect + Sized + 'static {
+    /// Its client's connection.
+    type Connection: Connection;
+
+    /// Opens another connection, with the session settings that the driver relies on.
+    async fn connect(&self) -> Result<Self::Connection>;
+
+    /// Lists the tables and views.
+    async fn describe(&self, pool: &Pool<Self>) -> Result<Catalog>;
+
+    /// The version of each table now, or an empty one if it is gone.
+    async fn versions(
+        &self,
+        connection: &mut Self::Connection,
+        tables: &[&Table],
+    ) -> Result<Vec<String>>;
+
+    /// The cursor for a table.
+    fn cursor(&self, table: &Table, named: Option<&Column>, lookback: Duration) -> Option<Cursor>;
+
+    /// Looks at the clock, the counter and the open transactions.
+    async fn observe(&self, pool: &Pool<Self>) -> Result<Observation>;
+
+    /// The statements that let another connection read this one's snapshot, if the engine has any.
+    async fn share_snapshot(&self, connection: &mut Self::Connection) -> Result<Option<String>>;
+
+    /// What a column makes of values.
+    fn fit(&self, column: &Column, from: Type) -> Box<dyn Fit>;
+
+    /// How many write transactions can make progress at once.
+    fn max_writers(&self) -> usize;
+
+    /// The name that a table of another database gets here.
+    fn name(&self, wanted: &TableName) -> TableName;
+
+    /// The table that would be created.
+    fn design(&self, wanted: &Table) -> Result<Design>;
+
+    /// The DDL of one step.
+    fn script(&self, alteration: Alteration<'_>) -> Vec<String>;
+
+    /// Locks the tables against other runs.
+    async fn lock(
+        &self,
+        pool: &Arc<Pool<Self>>,
+        tables: &[TableName],
+    ) -> Result<Option<Box<dyn Lock>>>;
+}
+
+/// The error for a cell that a driver cannot decode. `batch` ends with the cells before it.
+pub fn unreadable(batch: &Batch, columns: &[Column], why: impl Display) -> Error {
+    let at = batch.values().len() - batch.len() * batch.width();
+    let first = batch.values().nth(batch.len() * batch.width());
+    let row = first
+        .map(|value| format!("row ({} = {}): ", columns[0].name, value.brief()))
+        .unwrap_or_default();
+    Error::refused(format!("{row}column \"{}\" cannot be read: {why}", columns[at].name))
+        .with_hint("correct the value in that row")
+}

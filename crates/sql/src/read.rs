@@ -1,0 +1,269 @@
+//! The queries of a reader.
+
+use std::ops::Bound;
+
+use futures::TryStreamExt;
+use itertools::Itertools;
+use rowtide_core::cursor::Gauge;
+use rowtide_core::digest::{self, Bucket, DIVIDEND, FACTORS, P, Q, SEED, SHIFT};
+use rowtide_core::driver::{Filter, Range, Rows, Scan, Span};
+use rowtide_core::schema::{Column, Table, Type};
+use rowtide_core::value::{Batch, Row, Value};
+use rowtide_core::{Error, Result};
+
+use crate::{Connection, Dialect, Statement};
+
+/// The most values in one lookup: within every engine's limits, and below the number at which
+/// MariaDB stops using the index.
+const LOOKUP_VALUES: usize = 900;
+
+pub(crate) fn scan<'a>(
+    dialect: &'a dyn Dialect,
+    connection: &'a mut dyn Connection,
+    scan: Scan<'a>,
+) -> Rows<'a> {
+    let columns = scan.columns.iter().map(|column| dialect.read(column)).join(", ");
+    let from = dialect.rows_of(scan.table);
+    let select = format!("SELECT {columns} FROM {from}");
+    let mut statement = Statement::new("");
+    statement.sql = match scan.filter {
+        Filter::All => select,
+        Filter::One => dialect.one_row(&columns, &from, None, 0),
+        Filter::Since { gauge, from, earlier } => {
+            format!("{select} WHERE {}", since(dialect, gauge, from, earlier, &mut statement))
+        }
+        Filter::Ranges { column, ranges } => {
+            let ranges =
+                ranges.iter().map(|range| in_range(dialect, column, range, &mut statement));
+            format!("{select} WHERE {}", any(ranges))
+        }
+        Filter::Keys { columns, keys } => {
+            return Box::pin(async_stream::try_stream! {
+                for mut statement in key_conditions(dialect, columns, keys) {
+                    statement.sql = format!("{select} WHERE {}", statement.sql);
+                    let mut rows = connection.query(statement, scan.columns);
+                    while let Some(batch) = rows.try_next().await? {
+                        yield batch;
+                    }
+                }
+            });
+        }
+    };
+    connection.query(statement, scan.columns)
+}
+
+/// Conditions that, between them, match the keys. Each is the text of a statement of its own.
+pub(crate) fn key_conditions<'a>(
+    dialect: &'a dyn Dialect,
+    columns: &'a [Column],
+    keys: &'a Batch,
+) -> impl Iterator<Item = Statement> + Send + 'a {
+    let most = (LOOKUP_VALUES / columns.len()).max(1);
+    (0..keys.len()).step_by(most).map(move |first| {
+        // Repeating the last key rounds the count up, so that few distinct statements get prepared.
+        let count = (keys.len() - first).next_power_of_two().min(most);
+        let mut statement = Statement { repeats: true, ..Statement::new("") };
+        let mut bind = |key: Row<'_>| {
+            columns
+                .iter()
+                .zip(key.values())
+                .map(|(column, value)| statement.bind(dialect, column, value))
+                .collect_vec()
+        };
+        let rows =
+            (first..first + count).map(|at| bind(keys.row(at.min(keys.len() - 1)))).collect_vec();
+        statement.sql = match columns {
+            [column] => {
+                format!("{} IN ({})", dialect.quote(&column.name), rows.iter().flatten().join(", "))
+            }
+            _ => dialect.any_key(columns, &rows),
+        };
+        statement
+    })
+}
+
+fn any(mut conditions: impl Iterator<Item = String>) -> String {
+    Some(conditions.join(" OR ")).filter(|all| !all.is_empty()).unwrap_or_else(|| "1 = 0".into())
+}
+
+fn since(
+    dialect: &dyn Dialect,
+    gauge: &Gauge,
+    from: i64,
+    earlier: &[Span],
+    statement: &mut Statement,
+) -> String {
+    let mut conditions = vec![dialect.at_or_above(gauge, from, statement)];
+    conditions.extend(earlier.iter().map(|span| in_span(dialect, gauge, span, statement)));
+    if let Gauge::Stamp(column) | Gauge::Counter(column) = gauge
+        && column.nullable
+    {
+        conditions.push(format!("{} IS NULL", dialect.quote(&column.name)));
+    }
+    any(conditions.into_iter())
+}
+
+fn in_span(dialect: &dyn Dialect, gauge: &Gauge, span: &Span, statement: &mut Statement) -> String {
+    let [start, end] =
+        [span.start, span.end].map(|position| dialect.at_or_above(gauge, position, statement));
+    format!("({start} AND NOT ({end}))")
+}
+
+fn in_range(
+    dialect: &dyn Dialect,
+    column: &Column,
+    range: &Range<'_>,
+    statement: &mut Statement,
+) -> String {
+    let name = dialect.quote(&column.name);
+    let mut compare = |bound, operator: &str| match bound {
+        Bound::Included(value) => {
+            format!("{name} {operator}= {}", statement.bind(dialect, column, value))
+        }
+        Bound::Excluded(value) => {
+            format!("{name} {operator} {}", statement.bind(dialect, column, value))
+        }
+        Bound::Unbounded => "1 = 1".into(),
+    };
+    let (lower, upper) = (compare(range.0, ">"), compare(range.1, "<"));
+    // SQLite lets a primary key hold NULL. Such a row must be met, so that it can be refused.
+    let nulls =
+        if range.0 == Bound::Unbounded { format!(" OR {name} IS NULL") } else { String::new() };
+    format!("({lower} AND {upper}{nulls})")
+}
+
+/// Steps through the key's index. Where integers turn out to be dense, one step tells the rest.
+pub(crate) async fn split(
+    dialect: &dyn Dialect,
+    connection: &mut dyn Connection,
+    table: &Table,
+    column: &Column,
+    rows: u64,
+) -> Result<Batch> {
+    /// After this many pieces their size doubles, so that any table has a few thousand at most.
+    const PER_SIZE: usize = 256;
+    let (name, from) = (dialect.quote(&column.name), dialect.rows_of(table));
+    let mut cuts = Batch::new(1);
+    while dialect.has_ranges(column) {
+        let mut statement = Statement { repeats: true, ..Statement::new("") };
+        let last = cuts.len().checked_sub(1).map(|at| cuts.row(at).get(0));
+        let after = last.map_or("IS NOT NULL".into(), |last| {
+            format!("> {}", statement.bind(dialect, column, last))
+        });
+        let skip = rows << (cuts.len() / PER_SIZE).min(32);
+        statement.sql = dialect.one_row(
+            &dialect.read(column),
+            &format!("{from} WHERE {name} {after}"),
+            Some(&name),
+            skip,
+        );
+        let next = connection.fetch(statement, &[column.ty]).await?;
+        let Some(cut) = next.values().next() else { break };
+        if cuts.is_empty()
+            && matches!(column.ty, Type::Int { .. })
+            && let Some(first) = cut.as_integer()
+        {
+            let ends = Statement::new(format!("SELECT MIN({name}), MAX({name}) FROM {from}"));
+            let ends = connection.fetch(ends, &[column.ty; 2]).await?;
+            if let Some((least, most)) =
+                ends.values().filter_map(|end| end.as_integer()).collect_tuple()
+                && let Some(more @ ..=1024) = (most - first).checked_div(first - least)
+            {
+                return Ok(Batch::of(
+                    1,
+                    (0..=more).filter_map(|nth| Value::integer(first + nth * (first - least))),
+                ));
+            }
+        }
+        cuts.push(cut);
+    }
+    Ok(cuts)
+}
+
+pub(crate) async fn digest(
+    dialect: &dyn Dialect,
+    connection: &mut dyn Connection,
+    table: &Table,
+    columns: &[Column],
+    width: Option<i64>,
+) -> Result<Vec<Bucket>> {
+    let fold = |(column, (a, b)): (&Column, (i64, i64))| {
+        let is_integer = digest::is_integer(column.ty);
+        let mut value = if is_integer {
+            dialect.quote(&column.name).to_string()
+        } else {
+            dialect.micros(column)
+        };
+        if column.nullable {
+            value = format!("COALESCE({value}, {})", digest::NULL);
+        }
+        let [by_p, by_q] = [P, Q].map(|modulus| dialect.bigint(&format!("{value} % {modulus}")));
+        format!("({by_p} * {a} + {by_q} * {b}) % {P}")
+    };
+    let folded = columns.iter().zip(FACTORS).map(fold).join(" + ");
+    let term = format!("{DIVIDEND} % (({folded} + {SEED}) % {P} + {SHIFT})");
+    let key = dialect.quote(&columns[0].name).to_string();
+    let bucket = width.map(|width| dialect.quotient(&key, Some(&columns[0]), width));
+    let selected = [
+        bucket.clone().unwrap_or("0".into()),
+        "COUNT(*)".into(),
+        format!("SUM({term})"),
+        format!("MIN({key})"),
+        format!("MAX({key})"),
+    ];
+    let statement = Statement::new(format!("FROM {}", dialect.rows_of(table)));
+    let buckets = totals(connection, selected, statement, bucket).await?;
+    Ok(buckets
+        .into_iter()
+        .map(|[id, rows, sum, low, high]| Bucket { id, rows, sum, low, high })
+        .collect())
+}
+
+pub(crate) async fn checksums(
+    dialect: &dyn Dialect,
+    connection: &mut dyn Connection,
+    table: &Table,
+    columns: &[Column],
+    stamp: &Column,
+    spans: &[Span],
+) -> Result<Vec<(i64, u64)>> {
+    let gauge = Gauge::Stamp(stamp.clone());
+    let mut statement = Statement::new("");
+    let within = any(spans.iter().map(|span| in_span(dialect, &gauge, span, &mut statement)));
+    statement.sql = format!("FROM {} WHERE {within}", dialect.rows_of(table));
+    let named = columns
+        .iter()
+        .map(|column| (dialect.quote(&column.name).to_string(), column))
+        .collect_vec();
+    let second = dialect.quotient(&dialect.micros(stamp), None, 1_000_000);
+    let selected =
+        [second.clone(), format!("SUM({})", dialect.checksum(&dialect.fingerprint(&named)))];
+    let sums = totals(connection, selected, statement, Some(second)).await?;
+    let narrow = |[second, sum]: [i128; 2]| {
+        Some((second.try_into().ok()?, sum.rem_euclid(1 << 48).try_into().ok()?))
+    };
+    Ok(sums.into_iter().filter_map(narrow).collect())
+}
+
+/// Selects whole numbers of any size. `from` is the statement from the word FROM on. The one row of
+/// NULLs that an empty table yields is left out.
+async fn totals<const N: usize>(
+    connection: &mut dyn Connection,
+    selected: [String; N],
+    mut from: Statement,
+    group: Option<String>,
+) -> Result<Vec<[i128; N]>> {
+    let selected =
+        selected.iter().map(|number| format!("CAST({number} AS DECIMAL(38, 0))")).join(", ");
+    let group = group.map(|group| format!(" GROUP BY {group}")).unwrap_or_default();
+    from.sql = format!("SELECT {selected} {}{group}", from.sql);
+    let rows = connection.fetch(from, &[Type::Decimal(None); N]).await?;
+    let numbers =
+        |row: Row<'_>| row.values().filter_map(|value| value.as_integer()).collect_array();
+    let filled = rows.rows().filter(|row| !row.values().any(|value| value.is_null()));
+    filled
+        .map(|row| {
+            numbers(row).ok_or_else(|| Error::failed("the server's sum is not a whole number"))
+        })
+        .collect()
+}

@@ -1,0 +1,109 @@
+//! A transaction on one connection, as a reader and a writer.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use rowtide_core::Result;
+use rowtide_core::digest::Bucket;
+use rowtide_core::driver::{Reader, Rows, Scan, Span, Write, Writer};
+use rowtide_core::schema::{Column, ForeignKey, Table, TableName};
+use rowtide_core::value::Batch;
+
+use crate::{Connection, Deferral, Engine, Pool, read, write};
+
+pub(crate) struct Session<E: Engine> {
+    pool: Arc<Pool<E>>,
+    connection: E::Connection,
+    /// While the engine's own checks are off: the foreign keys to check before the commit.
+    unchecked: Option<Vec<(TableName, ForeignKey)>>,
+}
+
+impl<E: Engine> Session<E> {
+    pub async fn begin(pool: &Arc<Pool<E>>, sql: &str) -> Result<Box<Self>> {
+        let mut connection = pool.take().await?;
+        connection.run(sql).await?;
+        Ok(Box::new(Self { pool: pool.clone(), connection, unchecked: None }))
+    }
+
+    async fn end(mut self, sql: &str) -> Result<()> {
+        self.connection.run(sql).await?;
+        if self.unchecked.is_none() {
+            self.pool.give(self.connection);
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl<E: Engine> Reader for Session<E> {
+    fn scan<'a>(&'a mut self, scan: Scan<'a>) -> Rows<'a> {
+        read::scan(&self.pool.engine, &mut self.connection, scan)
+    }
+
+    async fn split(&mut self, table: &Table, column: &Column, rows: u64) -> Result<Batch> {
+        read::split(&self.pool.engine, &mut self.connection, table, column, rows).await
+    }
+
+    async fn digest(
+        &mut self,
+        table: &Table,
+        columns: &[Column],
+        width: Option<i64>,
+    ) -> Result<Option<Vec<Bucket>>> {
+        if !self.pool.engine.has_digests() {
+            return Ok(None);
+        }
+        read::digest(&self.pool.engine, &mut self.connection, table, columns, width).await.map(Some)
+    }
+
+    async fn checksums(
+        &mut self,
+        table: &Table,
+        columns: &[Column],
+        stamp: &Column,
+        spans: &[Span],
+    ) -> Result<Vec<(i64, u64)>> {
+        read::checksums(&self.pool.engine, &mut self.connection, table, columns, stamp, spans).await
+    }
+
+    async fn versions(&mut self, tables: &[&Table]) -> Result<Vec<String>> {
+        self.pool.engine.versions(&mut self.connection, tables).await
+    }
+
+    async fn fork(&mut self) -> Result<Option<Box<dyn Reader>>> {
+        let Some(sql) = self.pool.engine.share_snapshot(&mut self.connection).await? else {
+            return Ok(None);
+        };
+        Ok(Some(Self::begin(&self.pool, &sql).await?))
+    }
+
+    async fn close(self: Box<Self>) {
+        // If this fails the connection is dropped, which rolls back too.
+        let _ = self.end("ROLLBACK").await;
+    }
+}
+
+#[async_trait]
+impl<E: Engine> Writer for Session<E> {
+    async fn write(&mut self, write: Write<'_>, rows: Rows<'_>) -> Result<u64> {
+        write::write(&self.pool.engine, &mut self.connection, write, rows, self.unchecked.is_some())
+            .await
+    }
+
+    async fn defer_foreign_keys(&mut self, keys: &[(TableName, ForeignKey)]) -> Result<()> {
+        match self.pool.engine.deferral() {
+            Deferral::UntilCommit(sql) => self.connection.run(sql).await,
+            Deferral::Unchecked { off, .. } => {
+                self.unchecked.get_or_insert_default().extend_from_slice(keys);
+                self.connection.run(off).await
+            }
+        }
+    }
+
+    async fn commit(mut self: Box<Self>) -> Result<()> {
+        for (child, key) in self.unchecked.iter().flatten() {
+            write::check_foreign_key(&self.pool.engine, &mut self.connection, child, key).await?;
+        }
+        self.end("COMMIT").await
+    }
+}

@@ -1,0 +1,118 @@
+//! From a URL to a connection with the settings that the driver relies on.
+
+use rowtide_core::{Error, Result, ServerUrl};
+use rowtide_sql::Connection;
+use rowtide_sql::login::{Refusal, refused, unknown_parameter};
+use secrecy::ExposeSecret;
+use sqlx::ConnectOptions;
+use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
+
+use crate::connection::MysqlConnection;
+use crate::errors;
+
+const PORT: u16 = 3306;
+
+/// Strict mode turns a bent value into an error. The server's default time zone still shows in
+/// `@@global`. A reader may stall while its rows are written elsewhere, and the lock's connection
+/// idles for a whole run.
+const SETTINGS: &str = "
+    SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, foreign_key_checks = 1, unique_checks = 1,
+        sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,NO_BACKSLASH_ESCAPES,ALLOW_INVALID_DATES',
+        sql_safe_updates = 0, sql_auto_is_null = 0, sql_select_limit = 18446744073709551615, sql_quote_show_create = 1,
+        lock_wait_timeout = 60, net_write_timeout = 86400, wait_timeout = 2147483;
+    SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
+
+pub(crate) struct Connector {
+    url: ServerUrl,
+    options: MySqlConnectOptions,
+}
+
+impl Connector {
+    pub fn new(mut url: ServerUrl) -> Result<Self> {
+        let port = *url.port.get_or_insert(PORT);
+        let mut options =
+            MySqlConnectOptions::new().host(&url.host).port(port).database(&url.database);
+        options = options
+            .pipes_as_concat(false)
+            .no_engine_substitution(false)
+            .timezone(None)
+            .set_names(false);
+        options = options.statement_cache_capacity(32).disable_statement_logging();
+        if let Some(user) = &url.user {
+            options = options.username(user);
+        }
+        let password = url.password.as_ref().map(|password| password.expose_secret().to_owned());
+        if let Some(password) =
+            password.or_else(|| std::env::var("MYSQL_PWD").ok()).filter(|it| !it.is_empty())
+        {
+            options = options.password(&password);
+        }
+        let (mut mode, mut has_authority) = (None, false);
+        for (name, value) in &url.parameters {
+            options = match name.to_lowercase().replace(['-', '_'], "").as_str() {
+                "sslmode" => {
+                    mode = Some(ssl_mode(value)?);
+                    options
+                }
+                "sslca" => {
+                    has_authority = true;
+                    options.ssl_ca_from_pem(pem(value)?)
+                }
+                "sslcert" => options.ssl_client_cert_from_pem(pem(value)?),
+                "sslkey" => options.ssl_client_key_from_pem(pem(value)?),
+                "socket" => options.socket(value),
+                // Text always travels as utf8mb4, which holds every other character set.
+                "charset" => options,
+                _ => {
+                    return Err(unknown_parameter(
+                        name,
+                        "ssl-mode, ssl-ca, ssl-cert, ssl-key, socket",
+                    ));
+                }
+            };
+        }
+        // As in MySQL's own client, whoever names an authority gets it checked.
+        let mode = mode.unwrap_or(if has_authority {
+            MySqlSslMode::VerifyCa
+        } else {
+            MySqlSslMode::Preferred
+        });
+        Ok(Self { url, options: options.ssl_mode(mode) })
+    }
+
+    pub async fn connect(&self) -> Result<MysqlConnection> {
+        let opened = tokio::time::timeout(self.url.connect_timeout, self.options.connect()).await;
+        let opened = opened.map_err(|_| refused(&self.url, Refusal::Silence, ""))?;
+        let mut connection = MysqlConnection::new(opened.map_err(|cause| self.refusal(&cause))?);
+        connection.run(SETTINGS).await?;
+        Ok(connection)
+    }
+
+    fn refusal(&self, cause: &sqlx::Error) -> Error {
+        let words = errors::words(cause);
+        let refusal = match errors::number(cause) {
+            Some(1044 | 1049) => Refusal::Database,
+            Some(1040 | 1203 | 1226) => Refusal::Busy,
+            Some(_) => Refusal::Login,
+            None if matches!(cause, sqlx::Error::Tls(_)) || words.contains("certificate") => {
+                Refusal::Tls("name the server's authority with ssl-ca=FILE")
+            }
+            None => Refusal::Address,
+        };
+        refused(&self.url, refusal, words)
+    }
+}
+
+fn ssl_mode(value: &str) -> Result<MySqlSslMode> {
+    value.replace('-', "_").parse().map_err(|_| {
+        Error::usage(format!("the URL has an unknown ssl-mode \"{value}\""))
+            .with_hint("use disabled, preferred, required, verify_ca or verify_identity")
+    })
+}
+
+fn pem(path: &str) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|cause| {
+        Error::usage(format!("cannot use {path}: {cause}"))
+            .with_hint("name a certificate or key file in PEM format")
+    })
+}

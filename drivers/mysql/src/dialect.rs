@@ -1,0 +1,146 @@
+//! The SQL of MySQL and MariaDB.
+
+use itertools::Itertools;
+use rowtide_core::cursor::Gauge;
+use rowtide_core::digest::ODD;
+use rowtide_core::driver::Purpose;
+use rowtide_core::schema::{Column, Digits, Table, Type};
+use rowtide_core::value::{Timestamp, Value};
+use rowtide_sql::{Deferral, Dialect, Quoted, Statement};
+
+use crate::engine::Mysql;
+use crate::types::base;
+
+impl Dialect for Mysql {
+    fn quote(&self, name: &str) -> Quoted {
+        Quoted::new(name, '`', '`')
+    }
+
+    /// A decimal is bound as text, which would be compared as a double.
+    fn placeholder(&self, _: usize, column: &Column) -> String {
+        match column.ty {
+            Type::Decimal(Some(Digits { precision, scale })) => {
+                format!("CAST(? AS DECIMAL({precision},{scale}))")
+            }
+            _ => "?".into(),
+        }
+    }
+
+    fn read(&self, column: &Column) -> String {
+        let name = self.quote(&column.name);
+        if base(&column.native) == "bit" {
+            format!("CAST({name} AS UNSIGNED)")
+        } else {
+            name.to_string()
+        }
+    }
+
+    /// Labels sort by their numbers, but compare as text.
+    fn has_ranges(&self, column: &Column) -> bool {
+        !matches!(base(&column.native), "enum" | "set" | "bit")
+    }
+
+    fn any_key(&self, columns: &[Column], keys: &[Vec<String>]) -> String {
+        let columns = columns.iter().map(|column| self.quote(&column.name)).join(", ");
+        format!("({columns}) IN (({}))", keys.iter().map(|key| key.join(", ")).join("), ("))
+    }
+
+    fn at_or_above(&self, gauge: &Gauge, from: i64, statement: &mut Statement) -> String {
+        let (column, from) = match gauge {
+            Gauge::Stamp(column) => (column, Value::Timestamp(Timestamp::from_micros(from))),
+            Gauge::Counter(column) => (column, Value::Int(from)),
+            Gauge::Transaction => return "1 = 1".into(),
+        };
+        format!("{} >= {}", self.quote(&column.name), statement.bind(self, column, from))
+    }
+
+    fn micros(&self, column: &Column) -> String {
+        let name = self.quote(&column.name);
+        let odd = if column.nullable {
+            format!("IF({name} IS NULL, NULL, {ODD})")
+        } else {
+            ODD.to_string()
+        };
+        format!("IFNULL(TIMESTAMPDIFF(MICROSECOND, TIMESTAMP'1970-01-01 00:00:00', {name}), {odd})")
+    }
+
+    fn bigint(&self, number: &str) -> String {
+        format!("CAST({number} AS SIGNED)")
+    }
+
+    fn quotient(&self, number: &str, _: Option<&Column>, divisor: i64) -> String {
+        format!("({number} DIV {divisor})")
+    }
+
+    fn has_digests(&self) -> bool {
+        true
+    }
+
+    /// Text is hashed apart, so that no character set, separator or length limit comes into it.
+    fn fingerprint(&self, columns: &[(String, &Column)]) -> String {
+        let part = |(name, column): &(String, &Column)| match column.ty {
+            Type::Text(_) | Type::Bytes(_) | Type::Json => format!("IFNULL(SHA2({name}, 256), '')"),
+            // As text, a FLOAT has only six digits.
+            Type::Float32 => format!("IFNULL(CAST({name} + 0e0 AS CHAR), '')"),
+            _ if base(&column.native) == "bit" => format!("IFNULL(CAST({name} + 0 AS CHAR), '')"),
+            _ => format!("IFNULL(CAST({name} AS CHAR), '')"),
+        };
+        format!("SHA2(CONCAT_WS(',', {}), 256)", columns.iter().map(part).join(", "))
+    }
+
+    fn checksum(&self, fingerprint: &str) -> String {
+        format!("CAST(CONV(LEFT({fingerprint}, 14), 16, 10) AS UNSIGNED)")
+    }
+
+    fn begin_read(&self, _: &[&Table]) -> String {
+        "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY".into()
+    }
+
+    fn begin_write(&self, _: Purpose) -> String {
+        "START TRANSACTION".into()
+    }
+
+    fn deferral(&self) -> Deferral {
+        Deferral::Unchecked { off: "SET foreign_key_checks = 0", on: "SET foreign_key_checks = 1" }
+    }
+
+    fn few_rows(&self) -> usize {
+        16
+    }
+
+    fn stage(&self) -> Quoted {
+        self.quote("rowtide_stage")
+    }
+
+    /// Some servers insist on a primary key.
+    fn create_stage(&self, definitions: &str) -> String {
+        format!(
+            "CREATE TEMPORARY TABLE {} (n BIGINT AUTO_INCREMENT PRIMARY KEY, {definitions})",
+            self.stage()
+        )
+    }
+
+    /// Without the word TEMPORARY it would commit.
+    fn drop_stage(&self) -> String {
+        format!("DROP TEMPORARY TABLE IF EXISTS {}", self.stage())
+    }
+
+    /// The stage leads, so that only the updated rows are read and locked.
+    fn update_from_stage(&self, table: &Table, set: &[(Quoted, Quoted)], on: &str) -> String {
+        let set = set.iter().map(|(to, from)| format!("t.{to} = s.{from}")).join(", ");
+        format!(
+            "UPDATE {} AS s STRAIGHT_JOIN {} AS t ON {on} SET {set}",
+            self.stage(),
+            self.rows_of(table)
+        )
+    }
+
+    fn delete_where(&self, table: &Table, condition: &str) -> String {
+        format!("DELETE t FROM {} AS t WHERE {condition}", self.rows_of(table))
+    }
+
+    /// `AUTO_INCREMENT` moves past an inserted value by itself.
+    fn advance_identities(&self, _: &Table) -> Vec<Statement> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,204 @@
+//! One MySQL or MariaDB database: what its server can do, its cursor and its lock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use rowtide_core::cursor::{Cursor, Gauge, Observation, Overlap};
+use rowtide_core::driver::{Alteration, Design, Lock};
+use rowtide_core::schema::{Catalog, Column, Initial, Table, TableName, Type, Upkeep};
+use rowtide_core::value::Fit;
+use rowtide_core::{Error, Location, Result};
+use rowtide_sql::catalog::{rows, texts};
+use rowtide_sql::{Connection, Database, Engine, Pool, Statement, ddl, lock_number, session_lock};
+use tokio::sync::OnceCell;
+
+use crate::connect::Connector;
+use crate::connection::MysqlConnection;
+use crate::{catalog, design, types};
+
+pub(crate) const ENGINE: &str = "mysql";
+
+/// MariaDB has no id of its own, so it goes by where it runs.
+const SERVER: &str = "
+    SELECT @@version, DATABASE(), CAST(@@lower_case_table_names AS CHAR), CONCAT(@@hostname, ':', @@port, @@datadir)";
+
+/// Seconds for which a statement has been running or waiting. Others' show only with PROCESS.
+const STATEMENTS: &str = "SELECT MAX(TIME) + 1 FROM information_schema.PROCESSLIST
+    WHERE COMMAND IN ('Query', 'Execute') AND ID <> CONNECTION_ID()";
+
+/// The same for open transactions. Reading them needs PROCESS, and they come in the system's zone.
+const TRANSACTIONS: &str =
+    "SELECT TIMESTAMPDIFF(SECOND, CONVERT_TZ(MIN(trx_started), 'SYSTEM', '+00:00'), NOW()) + 1
+    FROM information_schema.INNODB_TRX";
+
+pub(crate) struct Mysql {
+    connector: Connector,
+    pub is_mariadb: bool,
+    has_0900_collations: bool,
+    folds_names: bool,
+    pub database: String,
+    /// Names the server, however it is reached.
+    pub identity: String,
+    /// Tells it from a clone.
+    pub instance: String,
+    sees_transactions: OnceCell<bool>,
+}
+
+impl Mysql {
+    pub async fn open(location: &Location) -> Result<Arc<Database<Self>>> {
+        let connector = Connector::new(location.server()?)?;
+        let mut first = connector.connect().await?;
+        let server = first.fetch(Statement::new(SERVER), &texts::<4>()).await?;
+        let [version, database, folding, instance] = rows(&server).next().unwrap_or_default();
+        let is_mariadb = version.contains("MariaDB");
+        let identity = match is_mariadb {
+            true => instance.into(),
+            false => {
+                rows(&first.fetch(Statement::new("SELECT @@server_uuid"), &texts::<1>()).await?)
+                    .map(|[id]| id)
+                    .collect()
+            }
+        };
+        let engine = Self {
+            connector,
+            is_mariadb,
+            has_0900_collations: !is_mariadb && !version.starts_with("5."),
+            folds_names: folding == "1",
+            database: database.into(),
+            identity,
+            instance: instance.into(),
+            sees_transactions: OnceCell::new(),
+        };
+        Ok(Database::new(engine, Some(first)))
+    }
+
+    /// The collation that takes the fewest strings for equal.
+    pub fn collation(&self) -> &'static str {
+        match (self.is_mariadb, self.has_0900_collations) {
+            (true, _) => "utf8mb4_nopad_bin",
+            (_, true) => "utf8mb4_0900_bin",
+            _ => "utf8mb4_bin",
+        }
+    }
+}
+
+#[async_trait]
+impl Engine for Mysql {
+    type Connection = MysqlConnection;
+
+    async fn connect(&self) -> Result<MysqlConnection> {
+        self.connector.connect().await
+    }
+
+    async fn describe(&self, pool: &Pool<Self>) -> Result<Catalog> {
+        catalog::describe(self, pool).await
+    }
+
+    async fn versions(
+        &self,
+        connection: &mut MysqlConnection,
+        tables: &[&Table],
+    ) -> Result<Vec<String>> {
+        catalog::versions(connection, tables).await
+    }
+
+    /// A column with a constant default would give a row that is inserted anew its old stamp.
+    fn cursor(&self, table: &Table, named: Option<&Column>, lookback: Duration) -> Option<Cursor> {
+        let kept = table.columns.iter().filter(|column| {
+            column.upkeep == Upkeep::Stamp
+                && (column.default == Some(Initial::Now)
+                    || column.default.is_none() && column.nullable)
+        });
+        let best = kept.max_by_key(|it| {
+            (it.default.is_some(), it.ty.stamp_digits(), matches!(it.ty, Type::Instant(_)))
+        });
+        let column = named.or(best)?;
+        let digits = column.ty.stamp_digits()?;
+        let tick = Duration::from_secs(1) / 10_u32.pow(digits.into());
+        let logic =
+            Arc::new(Overlap { tick, lookback, local: matches!(column.ty, Type::DateTime(_)) });
+        Some(Cursor { logic, gauge: Gauge::Stamp(column.clone()), is_coarse: digits < 6 })
+    }
+
+    async fn observe(&self, pool: &Pool<Self>) -> Result<Observation> {
+        let probe = async || {
+            let mut connection = pool.take().await?;
+            let outcome =
+                connection.run("SELECT 1 FROM information_schema.INNODB_TRX LIMIT 1").await;
+            pool.give(connection);
+            outcome
+                .map(|()| true)
+                .or_else(|error| if error.is_transient() { Err(error) } else { Ok(false) })
+        };
+        let transactions = if *self.sees_transactions.get_or_try_init(probe).await? {
+            TRANSACTIONS
+        } else {
+            "SELECT NULL"
+        };
+        let sql = format!(
+            "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', NOW(6)),
+                    TIMESTAMPDIFF(MICROSECOND, NOW(), CONVERT_TZ(NOW(), '+00:00', @@global.time_zone)),
+                    CAST(({STATEMENTS}) AS SIGNED), CAST(({transactions}) AS SIGNED)"
+        );
+        let seen = pool
+            .fetch(Statement { repeats: true, ..Statement::new(sql) }, &[Type::BIGINT; 4])
+            .await?;
+        let observation = seen.rows().next().and_then(|row| {
+            let now = row.int(0)?;
+            let oldest_open = row.int(2).max(row.int(3)).map(|age| now - age.max(0) * 1_000_000);
+            Some(Observation {
+                now,
+                oldest_open,
+                utc_offset: row.int(1).unwrap_or_default(),
+                counter: None,
+            })
+        });
+        observation.ok_or_else(|| Error::failed("the server did not tell its clock"))
+    }
+
+    async fn share_snapshot(&self, _: &mut MysqlConnection) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    fn fit(&self, column: &Column, from: Type) -> Box<dyn Fit> {
+        Box::new(types::Limits::new(column, from))
+    }
+
+    fn max_writers(&self) -> usize {
+        usize::MAX
+    }
+
+    fn name(&self, wanted: &TableName) -> TableName {
+        let flat = ddl::flat_name(wanted);
+        if self.folds_names { flat.name.to_lowercase().as_str().into() } else { flat }
+    }
+
+    fn design(&self, wanted: &Table) -> Result<Design> {
+        design::design(self, wanted)
+    }
+
+    fn script(&self, alteration: Alteration<'_>) -> Vec<String> {
+        let options = if let Alteration::Create(_) = alteration {
+            " ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4"
+        } else {
+            ""
+        };
+        ddl::statement(self, alteration).map(|statement| statement + options).into_iter().collect()
+    }
+
+    /// `AND` stops at the first lock that is taken.
+    async fn lock(
+        &self,
+        pool: &Arc<Pool<Self>>,
+        tables: &[TableName],
+    ) -> Result<Option<Box<dyn Lock>>> {
+        let get =
+            |table| format!("GET_LOCK('rowtide {:x}', 0)", lock_number(&self.database, table));
+        let queries = tables
+            .chunks(200)
+            .map(|tables| format!("SELECT {}", tables.iter().map(get).join(" AND ")));
+        session_lock(pool, queries.collect(), "DO RELEASE_ALL_LOCKS()".into()).await
+    }
+}

@@ -1,0 +1,147 @@
+//! Values in MySQL's binary protocol.
+
+use std::fmt::Write;
+
+use rowtide_core::schema::Type;
+use rowtide_core::value::{Civil, Coercion, Timestamp, Value, take};
+use rowtide_core::{Error, Result};
+use sqlx::Arguments;
+use sqlx::mysql::MySqlArguments;
+
+/// A cell of a column of type `ty`. `None` if the bytes are malformed.
+#[inline]
+pub(crate) fn decode<'a>(
+    bytes: Option<&'a [u8]>,
+    ty: Type,
+    scratch: &'a mut String,
+) -> Option<Value<'a>> {
+    let Some(bytes) = bytes else { return Some(Value::Null) };
+    Some(match ty {
+        Type::Bool => Value::Bool(bytes.iter().any(|byte| *byte != 0)),
+        Type::Int { signed: true, .. } => Value::Int(match *bytes {
+            [a] => a.cast_signed().into(),
+            [a, b] => i16::from_le_bytes([a, b]).into(),
+            [a, b, c, d] => i32::from_le_bytes([a, b, c, d]).into(),
+            _ => i64::from_le_bytes(bytes.try_into().ok()?),
+        }),
+        Type::Int { signed: false, .. } => {
+            bytes.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte)).into()
+        }
+        Type::Float32 | Type::Float64 => Value::Float(match bytes.try_into() {
+            Ok(narrow) => f32::from_le_bytes(narrow).into(),
+            Err(_) => f64::from_le_bytes(bytes.try_into().ok()?),
+        }),
+        Type::Decimal(_) => Value::Decimal(without_zero_fill(str::from_utf8(bytes).ok()?)),
+        Type::Text(_) => Value::Text(str::from_utf8(bytes).ok()?),
+        Type::Json => Value::Json(str::from_utf8(bytes).ok()?),
+        Type::Bytes(_) => Value::Bytes(bytes),
+        Type::Uuid => Coercion { from: Type::TEXT, to: ty }
+            .apply(Value::Text(str::from_utf8(bytes).ok()?), scratch)
+            .ok()?,
+        Type::Time(_) | Type::Elapsed(_) => time(bytes)?,
+        Type::Date | Type::DateTime(_) | Type::Instant(_) => {
+            let civil = civil(bytes)?;
+            match Timestamp::from_civil(civil) {
+                Some(stamp) if ty == Type::Date => Value::Date(stamp.as_days()?),
+                Some(stamp) => Value::Timestamp(stamp),
+                None => {
+                    scratch.clear();
+                    Value::Text(spell(civil, ty != Type::Date, scratch))
+                }
+            }
+        }
+        Type::Any | Type::Other => return None,
+    })
+}
+
+fn without_zero_fill(mut text: &str) -> &str {
+    while let [b'0', b'0'..=b'9', ..] = text.as_bytes() {
+        text = &text[1..];
+    }
+    text
+}
+
+/// After a byte for the length, the fields that are not all zero from there on.
+#[inline]
+fn civil(bytes: &[u8]) -> Option<Civil> {
+    let mut rest = bytes.get(1..)?;
+    let [low, high, month, day] = take(&mut rest).unwrap_or_default();
+    let [hour, minute, second] = take(&mut rest).unwrap_or_default();
+    let nanos = u32::from_le_bytes(take(&mut rest).unwrap_or_default()).checked_mul(1000)?;
+    Some(Civil { year: u16::from_le_bytes([low, high]), month, day, hour, minute, second, nanos })
+}
+
+fn time(bytes: &[u8]) -> Option<Value<'static>> {
+    let mut rest = bytes.get(1..)?;
+    let [negative] = take(&mut rest).unwrap_or_default();
+    let days = i64::from(u32::from_le_bytes(take(&mut rest).unwrap_or_default()));
+    let [hours, minutes, seconds] = take(&mut rest).unwrap_or_default().map(i64::from);
+    let micros = i64::from(u32::from_le_bytes(take(&mut rest).unwrap_or_default()));
+    let seconds = ((days * 24 + hours) * 60 + minutes) * 60 + seconds;
+    let nanos = seconds.checked_mul(1_000_000_000)?.checked_add(micros * 1000)?;
+    Some(Value::Time(if negative == 0 { nanos } else { -nanos }))
+}
+
+/// A date as MySQL writes it, whether or not that day exists.
+pub(crate) fn spell(civil: Civil, with_time: bool, out: &mut String) -> &str {
+    let mut digits = |before: Option<char>, number: u32, width: u32| {
+        out.extend(before);
+        out.extend(
+            (0..width)
+                .rev()
+                .filter_map(|power| char::from_digit(number / 10_u32.pow(power) % 10, 10)),
+        );
+    };
+    digits(None, civil.year.into(), 4);
+    digits(Some('-'), civil.month.into(), 2);
+    digits(Some('-'), civil.day.into(), 2);
+    if with_time {
+        digits(Some(' '), civil.hour.into(), 2);
+        digits(Some(':'), civil.minute.into(), 2);
+        digits(Some(':'), civil.second.into(), 2);
+        if civil.nanos != 0 {
+            digits(Some('.'), civil.nanos / 1000, 6);
+        }
+    }
+    out
+}
+
+/// Adds a parameter. Decimals, dates and times go as text, which the server reads exactly.
+#[inline]
+pub(crate) fn bind(
+    value: Value<'_>,
+    arguments: &mut MySqlArguments,
+    scratch: &mut String,
+) -> Result<()> {
+    scratch.clear();
+    let added = match value {
+        Value::Null => arguments.add(None::<&str>),
+        Value::Bool(flag) => arguments.add(flag),
+        Value::Int(number) => arguments.add(number),
+        Value::UInt(number) => arguments.add(number),
+        Value::Float(number) => arguments.add(number),
+        Value::Decimal(text) | Value::Text(text) | Value::Json(text) => arguments.add(text),
+        Value::Bytes(bytes) => arguments.add(bytes),
+        Value::Date(days) if let Some(civil) = Timestamp::from_days(days).civil() => {
+            arguments.add(spell(civil, false, scratch))
+        }
+        Value::Timestamp(stamp) if let Some(civil) = stamp.civil() => {
+            arguments.add(spell(civil, true, scratch))
+        }
+        other => write!(scratch, "{other}")
+            .map_err(Into::into)
+            .and_then(|()| arguments.add(scratch.as_str())),
+    };
+    added.map_err(|cause| Error::failed(cause.to_string()))
+}
+
+/// At least the bytes that a parameter takes in a packet.
+#[inline]
+pub(crate) fn size(value: Value<'_>) -> usize {
+    match value {
+        Value::Decimal(text) | Value::Text(text) | Value::Json(text) => text.len() + 12,
+        Value::Bytes(bytes) => bytes.len() + 12,
+        Value::Null | Value::Bool(_) | Value::Int(_) | Value::UInt(_) | Value::Float(_) => 12,
+        Value::Date(_) | Value::Time(_) | Value::Timestamp(_) | Value::Uuid(_) => 40,
+    }
+}

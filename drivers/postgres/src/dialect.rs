@@ -1,0 +1,155 @@
+//! PostgreSQL's SQL.
+
+use itertools::Itertools;
+use rowtide_core::cursor::Gauge;
+use rowtide_core::digest::ODD;
+use rowtide_core::driver::Purpose;
+use rowtide_core::schema::{Column, Table, TableKind, TableName, Type, Upkeep};
+use rowtide_core::value::{Timestamp, Value};
+use rowtide_sql::{Deferral, Dialect, Quoted, Statement, ddl};
+
+use crate::engine::Postgres;
+
+impl Dialect for Postgres {
+    fn table(&self, name: &TableName) -> Quoted {
+        self.quote(&name.name).within(&self.quote(name.schema.as_ref().unwrap_or(&self.schema)))
+    }
+
+    /// A table that inherits from another is synced as a table of its own.
+    fn rows_of(&self, table: &Table) -> String {
+        format!(
+            "{}{}",
+            if table.kind == TableKind::Table { "ONLY " } else { "" },
+            self.table(&table.name)
+        )
+    }
+
+    fn placeholder(&self, number: usize, _: &Column) -> String {
+        format!("${number}")
+    }
+
+    fn has_ranges(&self, _: &Column) -> bool {
+        true
+    }
+
+    fn any_key(&self, columns: &[Column], keys: &[Vec<String>]) -> String {
+        let typed = |key: &Vec<String>| {
+            key.iter()
+                .zip(columns)
+                .map(|(it, column)| format!("{it}::{}", column.native))
+                .join(", ")
+        };
+        let names = columns.iter().map(|column| self.quote(&column.name)).join(", ");
+        format!("({names}) IN (VALUES ({}))", keys.iter().map(typed).join("), ("))
+    }
+
+    fn at_or_above(&self, gauge: &Gauge, from: i64, statement: &mut Statement) -> String {
+        match gauge {
+            Gauge::Stamp(column) => {
+                let from =
+                    statement.bind(self, column, Value::Timestamp(Timestamp::from_micros(from)));
+                format!("{} >= {from}", self.quote(&column.name))
+            }
+            Gauge::Counter(column) => format!("{} >= {from}", self.quote(&column.name)),
+            // A row has the low 32 bits of an id that lies below the snapshot's end.
+            Gauge::Transaction => format!(
+                "((xmin::text::int8 - {from}) & 4294967295) < (SELECT txid_snapshot_xmax(txid_current_snapshot()) - {from})"
+            ),
+        }
+    }
+
+    /// A double is exact to the microsecond for a century around now, and much faster than `numeric`.
+    fn micros(&self, column: &Column) -> String {
+        let name = self.quote(&column.name);
+        format!(
+            "CASE WHEN {name} BETWEEN '1910-01-01' AND '2037-01-01' THEN (date_part('epoch', {name}) * 1000000)::int8 \
+             WHEN NOT isfinite({name}) THEN {ODD} ELSE (extract(epoch FROM {name}) * 1000000)::int8 END"
+        )
+    }
+
+    fn quotient(&self, number: &str, column: Option<&Column>, divisor: i64) -> String {
+        match column.map(|column| column.ty) {
+            Some(Type::Decimal(_)) => format!("div({number}, {divisor})"),
+            _ => format!("({number} / {divisor})"),
+        }
+    }
+
+    fn has_digests(&self) -> bool {
+        true
+    }
+
+    fn fingerprint(&self, columns: &[(String, &Column)]) -> String {
+        format!("ROW({})::text", columns.iter().map(|(name, _)| name).join(", "))
+    }
+
+    fn checksum(&self, fingerprint: &str) -> String {
+        format!("hashtextextended({fingerprint}, 0)")
+    }
+
+    /// `TRUNCATE` and a rewriting `ALTER` ignore snapshots, so the tables are locked against them
+    /// before the first query takes the snapshot.
+    fn begin_read(&self, tables: &[&Table]) -> String {
+        let tables = tables
+            .iter()
+            .filter(|table| table.kind != TableKind::View)
+            .map(|it| self.rows_of(it))
+            .join(", ");
+        let lock = if tables.is_empty() {
+            tables
+        } else {
+            format!("LOCK TABLE {tables} IN ACCESS SHARE MODE; ")
+        };
+        format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {lock}SELECT 1")
+    }
+
+    fn begin_write(&self, _: Purpose) -> String {
+        "BEGIN ISOLATION LEVEL READ COMMITTED".into()
+    }
+
+    fn deferral(&self) -> Deferral {
+        Deferral::UntilCommit("SET CONSTRAINTS ALL DEFERRED")
+    }
+
+    fn few_rows(&self) -> usize {
+        16
+    }
+
+    fn stage(&self) -> Quoted {
+        self.quote("rowtide_stage").within(&self.quote("pg_temp"))
+    }
+
+    /// A sequence is never set back. One that has not been used shows no value, so it is asked for one.
+    fn advance_identities(&self, table: &Table) -> Vec<Statement> {
+        let advance = |column: &Column| {
+            let highest = format!(
+                "SELECT max({})::numeric AS top FROM {}",
+                self.quote(&column.name),
+                self.rows_of(table)
+            );
+            Statement::new(format!(
+                "SELECT setval(seqrelid, least(top, seqmax)::int8) FROM pg_sequence, ({highest}) t \
+                 WHERE CASE WHEN seqrelid = pg_get_serial_sequence($1, $2)::regclass AND seqincrement > 0 \
+                 THEN top >= coalesce(pg_sequence_last_value(seqrelid) + 1, nextval(seqrelid)) END"
+            ))
+            .with(Value::Text(&self.table(&table.name).to_string()))
+            .with(Value::Text(&column.name))
+        };
+        table
+            .columns
+            .iter()
+            .filter(|column| column.upkeep == Upkeep::Identity)
+            .map(advance)
+            .collect()
+    }
+}
+
+impl ddl::Style for Postgres {
+    fn column_options(&self, column: &Column) -> Option<String> {
+        match (column.upkeep, column.ty) {
+            (Upkeep::Identity, Type::Int { .. }) => Some("GENERATED BY DEFAULT AS IDENTITY".into()),
+            (Upkeep::Identity, _) => None,
+            _ => ddl::default_value(column, "CURRENT_TIMESTAMP")
+                .map(|value| format!("DEFAULT {value}")),
+        }
+    }
+}
