@@ -4,6 +4,7 @@
 //! changes (C), in keys and constraints (K), and in values (V).
 
 mod changes;
+mod conformance;
 mod connections;
 mod fixtures;
 mod foreign_keys;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
     let mut suite = Suite::default();
     suite.topic("samples", samples::register);
     suite.topic("interruptions", interruptions::register);
+    suite.topic("conformance", conformance::register);
     suite.topic("changes", changes::register);
     suite.topic("keys", keys::register);
     suite.topic("unique_values", unique_values::register);

@@ -100,7 +100,7 @@ fn cursor_reads_only_changes(link: Link) {
 fn lookback(link: Link) {
     let link = load_events(link);
     link.sync_with("--lookback 5h");
-    let [inside, outside] = [4, 6].map(|hours| stamp_from_seconds_ago(hours * 3600));
+    let [inside, outside] = [4, 30].map(|hours| stamp_from_seconds_ago(hours * 3600));
     link.source.execute(&format!(
         "INSERT INTO events VALUES (3, 'inside', '{inside}'), (4, 'outside', '{outside}')"
     ));

@@ -22,6 +22,10 @@ const SETTINGS: &str = "
         lock_wait_timeout = 60, net_write_timeout = 86400, wait_timeout = 2147483;
     SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
 
+/// MySQL sorts an index in 1 MB by default, and builds it a quarter faster in 16. Others lack the setting.
+const INDEX_SORT: &str =
+    "/*!80027 SET innodb_ddl_buffer_size = GREATEST(@@innodb_ddl_buffer_size, 16777216) */";
+
 pub(crate) struct Connector {
     url: ServerUrl,
     options: MySqlConnectOptions,
@@ -85,6 +89,10 @@ impl Connector {
         let opened = opened.map_err(|_| refused(&self.url, Refusal::Silence, ""))?;
         let mut connection = MysqlConnection::new(opened.map_err(|cause| self.refusal(&cause))?);
         connection.run(SETTINGS).await?;
+        connection
+            .run(INDEX_SORT)
+            .await
+            .or_else(|error| if error.is_transient() { Err(error) } else { Ok(()) })?;
         Ok(connection)
     }
 

@@ -15,7 +15,8 @@ use sqlx::{AssertSqlSafe, Decode, Executor, Row};
 use crate::errors::error;
 use crate::wire;
 
-const MAX_PLACEHOLDERS: usize = 16_000;
+/// The server keeps some 400 bytes for each, and slows down once those outgrow a core's cache.
+const MAX_PLACEHOLDERS: usize = 4000;
 const INSERT_ROWS: usize = 1000;
 /// An insert is sent once it is this large. A larger row goes alone.
 const INSERT_BYTES: usize = 512 * 1024;
@@ -117,7 +118,7 @@ impl Connection for MysqlConnection {
             while let Some(item) = rows.try_next().await.map_err(error)? {
                 let Some(row) = item.right() else { continue };
                 for (at, column) in columns.iter().enumerate() {
-                    // The bytes are taken raw, because sqlx reports a zero date as NULL.
+                    // The only error in taking the raw bytes is that there are none.
                     let bytes = <&[u8] as Decode<MySql>>::decode(row.try_get_raw(at).map_err(error)?).ok();
                     match wire::decode(bytes, column.ty, &mut scratch) {
                         Some(value) => batch.push(value),

@@ -28,10 +28,11 @@ impl Dialect for Mysql {
 
     fn read(&self, column: &Column) -> String {
         let name = self.quote(&column.name);
-        if base(&column.native) == "bit" {
-            format!("CAST({name} AS UNSIGNED)")
-        } else {
-            name.to_string()
+        match base(&column.native) {
+            "bit" => format!("CAST({name} AS UNSIGNED)"),
+            // sqlx takes a zero date for NULL, and formats an error for each date that it reads.
+            "date" | "time" | "datetime" | "timestamp" => format!("CAST({name} AS BINARY)"),
+            _ => name.to_string(),
         }
     }
 

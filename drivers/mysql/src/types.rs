@@ -10,9 +10,8 @@
 //! | `Date`, `Elapsed`, `DateTime`, `Instant` | `DATE`, `TIME`, `DATETIME`, `TIMESTAMP` |
 //! | `Uuid`, `Json` | MariaDB's `UUID`, MySQL's `JSON` |
 
-use itertools::Itertools;
 use rowtide_core::schema::{Column, Length, Type};
-use rowtide_core::value::{Batch, Civil, Coercion, Fit, Misfit, Timestamp, Value, json_numbers};
+use rowtide_core::value::{Batch, Coercion, Fit, Misfit, Timestamp, Value, json_numbers};
 use rowtide_sql::catalog::{decimal, second_digits, split_type};
 
 use crate::wire;
@@ -216,27 +215,14 @@ impl Fit for Limits {
 
 /// Whether this is a day that does not exist, such as `0000-00-00`, just as the column spells it.
 fn is_odd_date(text: &str, ty: Type) -> bool {
-    let civil = || {
-        let numbers = text.split(['-', ' ', ':', '.']).map(|number| number.parse::<u32>().ok());
-        let [year, month, day, hour, minute, second, micros] =
-            numbers.pad_using(7, |_| Some(0)).collect_array()?;
-        let below = |number: Option<u32>, limit: u8| {
-            u8::try_from(number?).ok().filter(|number| *number < limit)
-        };
-        let unit = 10_u32.pow(6 - u32::from(ty.stamp_digits().unwrap_or(6).min(6)));
-        Some(Civil {
-            year: year?.try_into().ok()?,
-            month: below(month, 13)?,
-            day: below(day, 32)?,
-            hour: below(hour, 24)?,
-            minute: below(minute, 60)?,
-            second: below(second, 60)?,
-            nanos: micros.filter(|micros| micros % unit == 0)?.checked_mul(1000)?,
-        })
-    };
-    civil().is_some_and(|civil| {
-        Timestamp::from_civil(civil).is_none()
-            && wire::spell(civil, ty != Type::Date, &mut String::new()) == text
+    let unit = 10_u32.pow(9 - u32::from(ty.stamp_digits().unwrap_or_default()));
+    wire::civil(text.as_bytes()).is_some_and(|it| {
+        let is_plausible =
+            it.month <= 12 && it.day <= 31 && it.hour < 24 && it.minute < 60 && it.second < 60;
+        is_plausible
+            && it.nanos % unit == 0
+            && Timestamp::from_civil(it).is_none()
+            && wire::spell(it, ty != Type::Date, &mut String::new()) == text
     })
 }
 

@@ -1,9 +1,9 @@
-//! Values in MySQL's binary protocol.
+//! Values in MySQL's binary protocol. Dates and times travel as text in both directions.
 
 use std::fmt::Write;
 
 use rowtide_core::schema::Type;
-use rowtide_core::value::{Civil, Coercion, Timestamp, Value, take};
+use rowtide_core::value::{Civil, Coercion, Timestamp, Value};
 use rowtide_core::{Error, Result};
 use sqlx::Arguments;
 use sqlx::mysql::MySqlArguments;
@@ -35,10 +35,9 @@ pub(crate) fn decode<'a>(
         Type::Text(_) => Value::Text(str::from_utf8(bytes).ok()?),
         Type::Json => Value::Json(str::from_utf8(bytes).ok()?),
         Type::Bytes(_) => Value::Bytes(bytes),
-        Type::Uuid => Coercion { from: Type::TEXT, to: ty }
+        Type::Uuid | Type::Time(_) | Type::Elapsed(_) => Coercion { from: Type::TEXT, to: ty }
             .apply(Value::Text(str::from_utf8(bytes).ok()?), scratch)
             .ok()?,
-        Type::Time(_) | Type::Elapsed(_) => time(bytes)?,
         Type::Date | Type::DateTime(_) | Type::Instant(_) => {
             let civil = civil(bytes)?;
             match Timestamp::from_civil(civil) {
@@ -61,25 +60,26 @@ fn without_zero_fill(mut text: &str) -> &str {
     text
 }
 
-/// After a byte for the length, the fields that are not all zero from there on.
+/// Reads `YYYY-MM-DD[ hh:mm:ss[.f]]`, whether or not that day exists.
 #[inline]
-fn civil(bytes: &[u8]) -> Option<Civil> {
-    let mut rest = bytes.get(1..)?;
-    let [low, high, month, day] = take(&mut rest).unwrap_or_default();
-    let [hour, minute, second] = take(&mut rest).unwrap_or_default();
-    let nanos = u32::from_le_bytes(take(&mut rest).unwrap_or_default()).checked_mul(1000)?;
-    Some(Civil { year: u16::from_le_bytes([low, high]), month, day, hour, minute, second, nanos })
-}
-
-fn time(bytes: &[u8]) -> Option<Value<'static>> {
-    let mut rest = bytes.get(1..)?;
-    let [negative] = take(&mut rest).unwrap_or_default();
-    let days = i64::from(u32::from_le_bytes(take(&mut rest).unwrap_or_default()));
-    let [hours, minutes, seconds] = take(&mut rest).unwrap_or_default().map(i64::from);
-    let micros = i64::from(u32::from_le_bytes(take(&mut rest).unwrap_or_default()));
-    let seconds = ((days * 24 + hours) * 60 + minutes) * 60 + seconds;
-    let nanos = seconds.checked_mul(1_000_000_000)?.checked_add(micros * 1000)?;
-    Some(Value::Time(if negative == 0 { nanos } else { -nanos }))
+pub(crate) fn civil(text: &[u8]) -> Option<Civil> {
+    let number = |digits: &[u8]| {
+        digits
+            .iter()
+            .try_fold(0, |sum: u32, digit| Some(sum * 10 + char::from(*digit).to_digit(10)?))
+    };
+    let pair = |at: usize| u8::try_from(number(text.get(at..at + 2).unwrap_or_default())?).ok();
+    let fraction = text.get(20..).unwrap_or_default();
+    let unit = 10_u32.pow(9_u32.checked_sub(fraction.len().try_into().ok()?)?);
+    Some(Civil {
+        year: number(text.get(..4)?)?.try_into().ok()?,
+        month: pair(5)?,
+        day: pair(8)?,
+        hour: pair(11)?,
+        minute: pair(14)?,
+        second: pair(17)?,
+        nanos: number(fraction)? * unit,
+    })
 }
 
 /// A date as MySQL writes it, whether or not that day exists.

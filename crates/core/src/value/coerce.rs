@@ -38,7 +38,7 @@ impl Fit for Coercion {
 
 impl Coercion {
     /// The value in the new type. `scratch` must be empty.
-    #[inline]
+    #[inline(always)]
     pub fn apply<'a>(
         &self,
         value: Value<'a>,
