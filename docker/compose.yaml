@@ -5,6 +5,13 @@
 #   export ROWTIDE_TEST_MYSQL_URL=mysql://root:rowtide@127.0.0.1:13306
 #   export ROWTIDE_TEST_MARIADB_URL=mariadb://root:rowtide@127.0.0.1:13307
 #   export ROWTIDE_TEST_POSTGRES_URL=postgres://postgres:rowtide@127.0.0.1:15432/postgres
+#
+# Microsoft's SQL Server starts only when it is named, since starting it accepts its licence. Without
+# it, `cargo xtask test` uses the stand-in of tests/stand-in.
+#
+#   docker compose --file docker/compose.yaml up --detach --wait mssql
+#   export ROWTIDE_TEST_MSSQL_URL='mssql://sa:Rowtide-1@127.0.0.1:11433?TrustServerCertificate=true'
+#   unset ROWTIDE_TEST_MSSQL_STAND_IN
 name: rowtide
 
 # Each check goes over TCP, because an image first runs a set-up server that has only a socket.
@@ -46,3 +53,17 @@ services:
     healthcheck:
       <<: *health
       test: pg_isready --host=127.0.0.1 --username=postgres
+
+  mssql:
+    image: mcr.microsoft.com/mssql/server:2022-latest
+    platform: linux/amd64
+    profiles: [mssql]
+    environment:
+      ACCEPT_EULA: "Y"
+      # It insists on three kinds of character.
+      MSSQL_SA_PASSWORD: ${ROWTIDE_MSSQL_PASSWORD:-Rowtide-1}
+    ports:
+      - 127.0.0.1:${ROWTIDE_MSSQL_PORT:-11433}:1433
+    healthcheck:
+      <<: *health
+      test: /opt/mssql-tools18/bin/sqlcmd -C -b -S 127.0.0.1 -U sa -P "$$MSSQL_SA_PASSWORD" -Q 'SELECT 1'

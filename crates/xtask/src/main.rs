@@ -26,7 +26,9 @@ enum Chore {
     /// Start or stop database servers that outlive this command
     #[command(subcommand)]
     Servers(ServersAction),
-    /// Run every test against real servers, starting those that the environment does not name
+    /// Run the stand-in for SQL Server alone, until Ctrl-C
+    StandIn,
+    /// Run every test against servers, starting those that the environment does not name
     Test {
         /// Passed on to `cargo test`
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -62,6 +64,7 @@ fn run(chore: Chore) -> Result<ExitCode> {
     match chore {
         Chore::Servers(ServersAction::Start) => servers::standing::start(&home)?,
         Chore::Servers(ServersAction::Stop) => servers::standing::stop(&home)?,
+        Chore::StandIn => servers::stand_in::run_alone(&home)?,
         Chore::Test { cargo_args } => return test::run(&home, &cargo_args),
         Chore::Bench(options) => bench::run(&home, &options)?,
     }

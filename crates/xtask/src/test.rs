@@ -11,7 +11,7 @@ use crate::command::{Run, cargo};
 use crate::home::Home;
 use crate::servers::temporary::TemporarySet;
 use crate::servers::tls::Certificates;
-use crate::servers::{Settings, engine};
+use crate::servers::{Settings, engine, is_named, stand_in};
 
 /// Makes a test fail, rather than stand aside, when it finds no server.
 const REQUIRE_SERVERS: &str = "ROWTIDE_TEST_REQUIRE_SERVERS";
@@ -22,7 +22,7 @@ const CA_FILE: &str = "ROWTIDE_TEST_CA_FILE";
 pub fn run(home: &Home, cargo_args: &[OsString]) -> Result<ExitCode> {
     let mut missing = Vec::new();
     for &engine in engine::ALL {
-        if env::var_os(engine.variable()).is_some_and(|url| !url.is_empty()) {
+        if is_named(&engine.variable()) {
             eprintln!("Using the server in {}", engine.variable());
         } else {
             missing.push(engine);
@@ -40,7 +40,14 @@ pub fn run(home: &Home, cargo_args: &[OsString]) -> Result<ExitCode> {
     }
     tests.args(cargo_args).env(REQUIRE_SERVERS, "1");
     tests.envs(set.servers().iter().map(|server| (server.engine.variable(), server.url())));
-    match authorities(&set, &certificates)? {
+    let needs_stand_in = !is_named(stand_in::VARIABLE);
+    if needs_stand_in {
+        let url = stand_in::join(&set, Some(&certificates))?;
+        tests.env(stand_in::VARIABLE, url).env(stand_in::FLAG, "1");
+    } else {
+        eprintln!("Using the server in {}", stand_in::VARIABLE);
+    }
+    match authorities(&set, needs_stand_in, &certificates)? {
         Some(authorities) => {
             let file = set.directory().join("ca.pem");
             fs::write(&file, authorities)?;
@@ -56,12 +63,16 @@ pub fn run(home: &Home, cargo_args: &[OsString]) -> Result<ExitCode> {
 }
 
 /// The authorities that between them vouch for every server, if there are such.
-fn authorities(set: &TemporarySet, ours: &Certificates) -> Result<Option<String>> {
+fn authorities(
+    set: &TemporarySet,
+    has_stand_in: bool,
+    ours: &Certificates,
+) -> Result<Option<String>> {
     if let Some(theirs) = env::var_os(CA_FILE) {
         return Ok(Some(format!("{}\n{}", fs::read_to_string(theirs)?, ours.authority)));
     }
     let certified = set.servers().iter().filter(|server| server.has_certificate).count();
-    Ok((certified == engine::ALL.len()).then(|| ours.authority.clone()))
+    Ok((has_stand_in && certified == engine::ALL.len()).then(|| ours.authority.clone()))
 }
 
 fn names_a_package(cargo_args: &[OsString]) -> bool {

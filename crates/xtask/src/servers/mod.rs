@@ -2,12 +2,14 @@
 //!
 //! An [`engine::Engine`] says what is particular to one kind of server. It runs [`native`]ly from
 //! packages, or else in [`docker`], as part of the [`standing`] set or of a [`temporary`] one.
+//! SQL Server has no packages, so a set holds its [`stand_in`].
 
 mod account;
 mod daemon;
 mod docker;
 pub mod engine;
 pub mod native;
+pub mod stand_in;
 pub mod standing;
 pub mod temporary;
 pub mod tls;
@@ -103,6 +105,11 @@ impl Server {
     }
 }
 
+/// Whether the environment names a server in this variable.
+pub fn is_named(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|url| !url.is_empty())
+}
+
 /// Starts a server of each engine, side by side, each in its own directory under `set`.
 ///
 /// After a failure, the caller must [`remove`] the directories.
@@ -169,7 +176,8 @@ fn remove(set: &Path, engine: &dyn Engine) -> Result<()> {
 
 /// Stops every server of a set and deletes it. One server's failure does not spare the others.
 fn remove_set(set: &Path) -> Result<()> {
-    let outcomes: Vec<_> = engine::ALL.iter().map(|engine| remove(set, *engine)).collect();
+    let mut outcomes = vec![stand_in::remove(set)];
+    outcomes.extend(engine::ALL.iter().map(|engine| remove(set, *engine)));
     outcomes.into_iter().collect::<Result<()>>()?;
     Ok(fs::remove_dir_all(set)?)
 }

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use fs_err as fs;
 use fs_err::os::unix::fs::OpenOptionsExt;
 
-use super::engine::{self, Engine};
-use super::{Server, Settings};
+use super::engine::{self, Engine, Postgres};
+use super::{Server, Settings, stand_in};
 use crate::home::Home;
 
 const NAME: &str = "standing";
@@ -38,6 +38,11 @@ pub fn start(home: &Home) -> Result<()> {
     for &engine in engine::ALL {
         println!("export {}={}", engine.variable(), fs::read_to_string(url_file(&set, engine))?);
     }
+    // The stand-in's URL in the environment is that of an earlier `start`.
+    if !super::is_named(stand_in::VARIABLE) || super::is_named(stand_in::FLAG) {
+        let is_orphaned = missing.iter().any(|engine| engine.name() == Postgres.name());
+        stand_in::print_exports(&keep_stand_in(&set, is_orphaned)?);
+    }
     println!("export PATH={}:\"$PATH\"", quote(clients.as_os_str())?);
     Ok(())
 }
@@ -46,6 +51,18 @@ pub fn start(home: &Home) -> Result<()> {
 pub fn stop(home: &Home) -> Result<()> {
     let _lock = home.lock(NAME)?;
     super::remove_set(&home.directory(NAME)?)
+}
+
+/// The URL of the stand-in, which is started unless it runs and still has its PostgreSQL.
+fn keep_stand_in(set: &Path, is_orphaned: bool) -> Result<String> {
+    let directory = set.join(stand_in::NAME);
+    let file = directory.join("url");
+    if is_orphaned || !(file.exists() && super::is_running(&directory)?) {
+        stand_in::remove(set)?;
+        let postgres = fs::read_to_string(url_file(set, &Postgres))?;
+        write(&file, 0o600, &stand_in::start(set, &postgres, None)?)?;
+    }
+    Ok(fs::read_to_string(file)?)
 }
 
 fn url_file(set: &Path, engine: &dyn Engine) -> PathBuf {

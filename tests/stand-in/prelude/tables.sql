@@ -1,0 +1,95 @@
+-- Identities, and SQL Server's rules for constraints.
+
+CREATE PROCEDURE sys.add_identity(target regclass, name text, seed int8, step int8)
+LANGUAGE plpgsql AS $$
+DECLARE
+    counter text := (SELECT format('%s.%I', relnamespace::regnamespace, 'identity ' || oid)
+                     FROM pg_class WHERE oid = target);
+BEGIN
+    EXECUTE format(
+        'CREATE SEQUENCE %1$s START %2$s INCREMENT %3$s
+             MINVALUE -9223372036854775808 MAXVALUE 9223372036854775807 OWNED BY %4$s.%5$I;
+         ALTER TABLE %4$s ALTER %5$I SET DEFAULT nextval(%1$L)', counter, seed, step, target, name);
+END $$;
+
+-- Moves the counter up to the highest value in the table.
+CREATE PROCEDURE sys.advance_identity(target oid, name text) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format(
+        'SELECT setval(%1$L, least(highest, 9223372036854775807)::int8)
+         FROM (SELECT max(%2$I) FROM %3$s) AS t (highest), %1$s WHERE highest >= last_value',
+        pg_get_serial_sequence(target::regclass::text, name), name, target::regclass);
+END $$;
+
+-- Tables, views and constraints share the names of a schema.
+CREATE PROCEDURE sys.claim_name(target regclass, wanted text) LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM sys.objects JOIN pg_class c ON c.oid = target AND relnamespace = schema_id
+               WHERE lower(name) = lower(wanted)) THEN
+        PERFORM sys.fail(2714, format('There is already an object named ''%s'' in the database.', wanted));
+    END IF;
+END $$;
+
+-- No delete and no update may cascade to a table twice, or back to where it began.
+CREATE PROCEDURE sys.check_cascades(name text) LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (
+        WITH RECURSIVE edges AS (
+            SELECT event, confrelid AS parent, conrelid AS child, action
+            FROM pg_constraint, LATERAL (VALUES ('d', confdeltype), ('u', confupdtype)) AS e (event, action)
+            WHERE contype = 'f' AND action <> 'a'
+        ), paths AS (
+            SELECT event, parent AS root, child, action, ARRAY[parent] AS seen FROM edges
+            UNION ALL
+            SELECT p.event, root, e.child, e.action, seen || p.child
+            FROM paths p JOIN edges e ON (e.event, e.parent) = (p.event, p.child)
+            WHERE p.action = 'c' AND p.child <> ALL (seen)
+        )
+        SELECT FROM paths GROUP BY event, root, child HAVING count(*) > 1 OR root = child
+    ) THEN
+        PERFORM sys.fail(1785, format(
+            'Introducing FOREIGN KEY constraint ''%s'' may cause cycles or multiple cascade paths.', name));
+    END IF;
+END $$;
+
+CREATE PROCEDURE sys.distrust(target oid, name text) LANGUAGE sql
+BEGIN ATOMIC
+    UPDATE pg_constraint SET convalidated = false
+    WHERE conrelid = target AND contype = 'f' AND convalidated AND conname = coalesce(name, conname);
+END;
+
+-- Turns one foreign key of a table on or off, or all of them if `name` is NULL.
+CREATE PROCEDURE sys.enforce(target oid, name text, is_on bool, validates bool) LANGUAGE plpgsql AS $$
+DECLARE
+    key record;
+    step text;
+BEGIN
+    EXECUTE format('LOCK TABLE %s', target::regclass);
+    IF NOT is_on THEN
+        CALL sys.distrust(target, name);
+    END IF;
+    FOR key IN SELECT oid, conname FROM pg_constraint
+               WHERE conrelid = target AND contype = 'f' AND conname = coalesce(name, conname)
+    LOOP
+        FOR step IN SELECT format('ALTER TABLE %s %s TRIGGER %I', tgrelid::regclass,
+                                  CASE WHEN is_on THEN 'ENABLE' ELSE 'DISABLE' END, tgname)
+                    FROM pg_trigger WHERE tgconstraint = key.oid
+        LOOP
+            EXECUTE step;
+        END LOOP;
+        IF is_on AND validates THEN
+            EXECUTE format('ALTER TABLE %s VALIDATE CONSTRAINT %I', target::regclass, key.conname);
+        END IF;
+    END LOOP;
+    IF NOT FOUND AND name IS NOT NULL THEN
+        PERFORM sys.fail(4917, format('Constraint ''%s'' does not exist.', name));
+    END IF;
+END $$;
+
+CREATE PROCEDURE sys.drop_named(target oid, name text) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE coalesce(
+        (SELECT format('DROP INDEX %s', indexrelid::regclass) FROM sys.index_facts
+         WHERE indrelid = target AND lower(facts ->> 'name') = lower(name)),
+        format('ALTER TABLE %s DROP CONSTRAINT %I', target::regclass, lower(name)));
+END $$;
