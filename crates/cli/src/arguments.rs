@@ -13,6 +13,7 @@ A database is one of:
   sqlite:PATH
   postgres://USER:PASSWORD@HOST:PORT/DATABASE
   mysql://USER:PASSWORD@HOST:PORT/DATABASE     (or mariadb://)
+  mssql://USER:PASSWORD@HOST:PORT/DATABASE     (or an ADO.NET, ODBC or JDBC string)
   env:NAME                                     the URL in an environment variable
 
 Exit status: 0 done, 1 differences found, 2 wrong usage, 3 failed or refused.";

@@ -72,7 +72,7 @@ pub fn of_row(row: Row<'_>, columns: &[Column]) -> Option<(i128, i128)> {
         *number =
             match (Coercion { from: column.ty, to: column.ty }).apply(value, &mut scratch).ok()? {
                 Value::Null => NULL.into(),
-                Value::Timestamp(stamp) => stamp.micros(),
+                Value::Timestamp(stamp) | Value::Zoned(stamp, _) => stamp.micros(),
                 other => other.as_integer()?,
             };
     }

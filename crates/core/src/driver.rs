@@ -24,6 +24,11 @@ pub trait Driver: Send + Sync {
     /// The URL schemes that it answers to.
     fn schemes(&self) -> &'static [&'static str];
 
+    /// Whether the location is one of its own. A connection string has no scheme to go by.
+    fn accepts(&self, location: &Location) -> bool {
+        self.schemes().contains(&location.scheme())
+    }
+
     /// Opens a database for reading. It must work with nothing but the right to select.
     async fn open_source(&self, location: &Location) -> Result<Arc<dyn Source>>;
 
@@ -67,6 +72,9 @@ pub struct Scan<'a> {
 pub enum Filter<'a> {
     /// Every row.
     All,
+    /// Every row as of one instant, though writers may have to wait. Asked only of a table with
+    /// [`crate::schema::Isolation::Transactions`].
+    Locked,
     /// Any one row.
     One,
     /// Rows whose position is at or above `from`, or within one of the `earlier` spans, or NULL.

@@ -9,6 +9,7 @@ pub mod driver;
 pub mod schema;
 pub mod value;
 
+mod companion;
 mod diff;
 mod error;
 mod link;

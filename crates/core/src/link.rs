@@ -23,11 +23,14 @@ impl Drivers {
 
     /// The driver for a location.
     pub fn find(&self, location: &Location) -> Result<&dyn Driver> {
-        let found = self.0.iter().rfind(|driver| driver.schemes().contains(&location.scheme()));
+        let found = self.0.iter().rfind(|driver| driver.accepts(location));
         found.map(|driver| &**driver).ok_or_else(|| {
             let known = self.0.iter().flat_map(|driver| driver.schemes()).join(":, ");
-            Error::usage(format!("no driver opens \"{}:\"", location.scheme()))
-                .with_hint(format!("begin the URL with one of {known}:"))
+            Error::usage(match location.scheme() {
+                "" => "no driver reads this connection string".into(),
+                scheme => format!("no driver opens \"{scheme}:\""),
+            })
+            .with_hint(format!("begin the URL with one of {known}:"))
         })
     }
 }

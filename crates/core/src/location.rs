@@ -9,9 +9,8 @@ use url::{Host, Url};
 
 use crate::{Error, Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// A database URL, or `env:NAME` for the URL in an environment variable.
+/// A database URL, a connection string of `name=value` pairs, or `env:NAME` for either in an
+/// environment variable.
 #[derive(Debug, Clone)]
 pub struct Location {
     scheme: String,
@@ -37,6 +36,20 @@ pub struct ServerUrl {
     pub parameters: Vec<(String, String)>,
 }
 
+impl Default for ServerUrl {
+    fn default() -> Self {
+        Self {
+            host: "localhost".into(),
+            port: None,
+            user: None,
+            password: None,
+            database: String::new(),
+            connect_timeout: Duration::from_secs(5),
+            parameters: Vec::new(),
+        }
+    }
+}
+
 impl FromStr for Location {
     type Err = Error;
 
@@ -58,22 +71,25 @@ impl FromStr for Location {
 
 impl Location {
     fn split(text: &str) -> Result<Self> {
-        match text.trim().split_once(':') {
+        let text = text.trim();
+        let text = text.strip_prefix("jdbc:").unwrap_or(text);
+        match text.split_once(':') {
             Some((scheme, rest)) if scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {
                 Ok(Self { scheme: scheme.to_ascii_lowercase(), rest: rest.into() })
             }
+            _ if text.contains('=') => Ok(Self { scheme: String::new(), rest: text.into() }),
             _ => Err(Error::usage("this is not a database URL").with_hint(
                 "write sqlite:PATH for a file, or SCHEME://USER:PASSWORD@HOST:PORT/DATABASE for a server",
             )),
         }
     }
 
-    /// The part before the first colon, in lower case.
+    /// The part before the first colon, in lower case. Empty for a connection string.
     pub fn scheme(&self) -> &str {
         &self.scheme
     }
 
-    /// The part after the first colon.
+    /// The part after the scheme.
     pub fn rest(&self) -> &SecretString {
         &self.rest
     }
@@ -94,7 +110,8 @@ impl Location {
         if body[authority..].contains(['@', '#']) {
             return Err(malformed("it holds a character that must be percent-encoded"));
         }
-        let url = Url::parse(&format!("server://{body}")).map_err(|e| malformed(&e.to_string()))?;
+        let url = Url::parse(&format!("server://{}", body.replace('\\', "%5C")))
+            .map_err(|e| malformed(&e.to_string()))?;
         let decode = |text: &str| match percent_decode_str(text).decode_utf8() {
             Ok(text) => Ok(text.into_owned()),
             Err(_) => Err(malformed("a % is not followed by the code of a character")),
@@ -103,14 +120,13 @@ impl Location {
             host: match url.host() {
                 Some(Host::Ipv6(address)) => address.to_string(),
                 Some(host) => decode(&host.to_string())?,
-                None => "localhost".into(),
+                None => ServerUrl::default().host,
             },
             port: url.port(),
             user: Some(decode(url.username())?).filter(|user| !user.is_empty()),
             password: url.password().map(decode).transpose()?.map(Into::into),
             database: decode(url.path().trim_matches('/'))?,
-            connect_timeout: CONNECT_TIMEOUT,
-            parameters: Vec::new(),
+            ..ServerUrl::default()
         };
         for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) =
@@ -119,6 +135,7 @@ impl Location {
             match name {
                 "user" => server.user = Some(value),
                 "password" => server.password = Some(value.into()),
+                "database" if server.database.is_empty() => server.database = value,
                 "connect_timeout" => {
                     let seconds = value.parse().ok().filter(|seconds| *seconds > 0);
                     let seconds =

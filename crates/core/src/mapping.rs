@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use crate::companion::{self, Companion};
 use crate::driver::Source;
 use crate::schema::Column;
 use crate::value::{Batch, Fit, Misfit, Row, Value};
@@ -29,8 +30,9 @@ impl Mapping {
         key: Option<usize>,
         holder: &dyn Source,
     ) -> Self {
-        let fits =
-            source.iter().zip(&target).map(|(from, to)| holder.fit(to, from.ty).into()).collect();
+        let fits = (0..source.len())
+            .map(|at| companion::fit(&source, &target, at, holder).into())
+            .collect();
         Self { key: key.unwrap_or(source.len()), is_keyed: key.is_some(), source, target, fits }
     }
 
@@ -49,6 +51,14 @@ impl Mapping {
     /// Where the target column of this name stands.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.target.iter().position(|column| column.name == name)
+    }
+
+    /// What reports call a column: by its name in the source, unless it is a companion.
+    pub fn label(&self, at: usize) -> &str {
+        match Companion::at(&self.source, &self.target, at) {
+            Some(_) => &self.target[at].name,
+            None => &self.source[at].name,
+        }
     }
 
     /// Some of the columns. They must begin with the key.
@@ -99,6 +109,13 @@ impl Mapping {
         out
     }
 
+    /// The way back: keys of the target as `holder`, the source, would hold them.
+    pub fn keys_in_source(&self, keys: &Batch, holder: &dyn Source) -> Batch {
+        let (source, target) = (self.source_key(), self.target_key());
+        let back = Self::new(target.to_vec(), source.to_vec(), Some(self.key), holder);
+        back.project_for_lookup(&companion::rejoin(source, target, keys))
+    }
+
     #[inline]
     fn fit(
         &self,
@@ -120,15 +137,23 @@ impl Mapping {
 
     fn refusal(&self, row: Row<'_>, at: usize, why: Misfit) -> Error {
         const NAMED: usize = 4;
-        let key = self.source_key().iter().zip(row.values()).take(NAMED);
+        let key = self.source_key().iter().zip(row.values());
+        let key = key.unique_by(|(column, _)| &column.name).take(NAMED);
         let key =
             key.map(|(column, value)| format!("{} = {}", column.name, value.brief())).join(", ");
+        let (from, to) = (&self.source[at], &self.target[at]);
+        let lacking = Companion::needed(from.ty, to.ty).map(|it| it.name(&to.name));
+        let lacking = lacking.filter(|name| self.position(name).is_none()).join(" and ");
+        let hint = match lacking.as_str() {
+            "" => "correct the row in the source, or alter the target's column so that it can hold the value".into(),
+            _ => format!("give the target's column six digits after the second, and add {lacking} as SMALLINT for the rest"),
+        };
         Error::refused(format!(
             "row ({key}): column \"{}\" holds {}, which {why} in the target's {} column",
-            self.source[at].name,
+            from.name,
             row.get(at).brief(),
-            self.target[at].native,
+            to.native,
         ))
-        .with_hint("correct the row in the source, or alter the target's column so that it can hold the value")
+        .with_hint(hint)
     }
 }

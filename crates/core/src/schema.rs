@@ -7,6 +7,8 @@ use std::fmt;
 pub struct Catalog {
     /// Tells this running server from a clone of it, whose tables have the same [`Table::identity`].
     pub instance: String,
+    /// The schema of the tables whose names give none, on an engine that has schemas.
+    pub own_schema: Option<String>,
     /// Its tables and views.
     pub tables: Vec<Table>,
 }
@@ -133,6 +135,8 @@ pub struct Column {
     pub default: Option<Initial>,
     /// What the database itself writes into it.
     pub upkeep: Upkeep,
+    /// Whether `SELECT *` leaves it out. A design keeps this only where the engine can hide a column.
+    pub is_hidden: bool,
 }
 
 impl Column {
@@ -199,6 +203,8 @@ pub enum Type {
     DateTime(u8),
     /// A point in time. Its values travel in UTC.
     Instant(u8),
+    /// A point in time, with the offset from UTC at which it was written.
+    Zoned(u8),
     /// A UUID.
     Uuid,
     /// A JSON document whose spacing and order of keys the engine does not keep.
@@ -258,8 +264,16 @@ impl Type {
     /// The digits after the second, for a type that holds a date and a time.
     pub fn stamp_digits(self) -> Option<u8> {
         match self {
-            Self::DateTime(digits) | Self::Instant(digits) => Some(digits),
+            Self::DateTime(digits) | Self::Instant(digits) | Self::Zoned(digits) => Some(digits),
             _ => None,
+        }
+    }
+
+    /// The digits after the second, for any type that has seconds.
+    pub fn second_digits(self) -> Option<u8> {
+        match self {
+            Self::Time(digits) | Self::Elapsed(digits) => Some(digits),
+            _ => self.stamp_digits(),
         }
     }
 }

@@ -144,10 +144,10 @@ impl Verification {
                 let Some(wanted) = by_key.get(&hasher.hash(held.first(mapping.key))) else {
                     continue;
                 };
-                let cells = itertools::izip!(&mapping.source, wanted.values(), held.values());
+                let cells = itertools::izip!(0.., wanted.values(), held.values());
                 let columns = cells.filter(|(_, wanted, held)| !wanted.same_as(held)).map(
-                    |(column, wanted, held)| ColumnDifference {
-                        name: column.name.clone(),
+                    |(at, wanted, held)| ColumnDifference {
+                        name: mapping.label(at).into(),
                         source: text(wanted),
                         target: text(held),
                     },
@@ -159,8 +159,9 @@ impl Verification {
     }
 
     async fn report(&self, kind: DifferenceKind, row: Row<'_>, columns: Vec<ColumnDifference>) {
-        let key = self.route.mapping.source_key().iter().zip(row.values());
-        let key = key.map(|(column, value)| (column.name.clone(), text(value))).collect();
+        let mapping = &self.route.mapping;
+        let key =
+            (0..mapping.key).map(|at| (mapping.label(at).into(), text(row.get(at)))).collect();
         // The receiver goes only when the whole run is dropped.
         let _ = self
             .found

@@ -1,5 +1,5 @@
-//! Keeps tables in sync between any two of PostgreSQL, MySQL, MariaDB and SQLite. It needs only
-//! SELECT on the source, and loses no late commit, no delete and no digit.
+//! Keeps tables in sync between any two of SQL Server, MySQL, MariaDB, PostgreSQL and SQLite. It
+//! needs only SELECT on the source, and loses no late commit, no delete and no digit.
 //!
 //! ```
 //! # #[tokio::main]
@@ -20,6 +20,8 @@
 //! pass it to [`Drivers::with`].
 
 pub use rowtide_core::*;
+#[cfg(feature = "mssql")]
+pub use rowtide_mssql::MssqlDriver;
 #[cfg(feature = "mysql")]
 pub use rowtide_mysql::MysqlDriver;
 #[cfg(feature = "postgres")]
@@ -30,6 +32,8 @@ pub use rowtide_sqlite::SqliteDriver;
 /// The drivers whose features are on.
 pub fn drivers() -> Drivers {
     let drivers = Drivers::default();
+    #[cfg(feature = "mssql")]
+    let drivers = drivers.with(MssqlDriver);
     #[cfg(feature = "mysql")]
     let drivers = drivers.with(MysqlDriver);
     #[cfg(feature = "postgres")]

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use rowtide_core::driver::{Alteration, Design};
-use rowtide_core::schema::{Action, Column, ForeignKey, Initial, Table, TableName, Type};
+use rowtide_core::schema::{Action, Column, ForeignKey, Index, Initial, Table, TableName, Type};
 use rowtide_core::value::{Batch, Decimal, Value};
 use rowtide_core::{Error, Result};
 
@@ -100,6 +100,11 @@ pub trait Style: Dialect {
     /// What follows a column's type and nullability: its default or identity.
     fn column_options(&self, column: &Column) -> Option<String>;
 
+    /// What follows the columns of an index.
+    fn index_options(&self, _table: &Table, _index: &Index) -> String {
+        String::new()
+    }
+
     /// A column of an index.
     fn index_column(&self, _table: &Table, name: &str) -> String {
         self.quote(name).to_string()
@@ -160,11 +165,12 @@ pub fn statement(style: &impl Style, alteration: Alteration<'_>) -> Option<Strin
             add(table, format!("PRIMARY KEY ({})", style.list(&table.primary_key)))
         }
         Alteration::AddIndex(table, index) => format!(
-            "CREATE {}INDEX {} ON {} ({})",
+            "CREATE {}INDEX {} ON {} ({}){}",
             if index.unique { "UNIQUE " } else { "" },
             style.quote(&index.name),
             style.table(&table.name),
             index.columns.iter().map(|name| style.index_column(table, name)).join(", "),
+            style.index_options(table, index),
         ),
         Alteration::AddForeignKey(table, key) => add(table, foreign_key(style, key)),
         Alteration::FinishLoad(_) => return None,

@@ -37,6 +37,8 @@ impl fmt::Display for Quoted {
 pub enum Deferral {
     /// This statement makes it check them at the commit.
     UntilCommit(&'static str),
+    /// It checks each statement as a whole, and no later.
+    Never,
     /// It can only stop checking, and cascading. The rows are then checked by a query.
     Unchecked {
         /// Turns the checks off.
@@ -61,6 +63,11 @@ pub trait Dialect: Send + Sync {
     /// The table where a statement reads, updates or deletes its own rows.
     fn rows_of(&self, table: &Table) -> String {
         self.table(&table.name).to_string()
+    }
+
+    /// The table where a scan must see one instant of it without a snapshot.
+    fn locked_rows_of(&self, table: &Table) -> String {
+        self.rows_of(table)
     }
 
     /// Column names in quotes, with commas between them.
@@ -119,6 +126,11 @@ pub trait Dialect: Send + Sync {
     /// Starts a write transaction.
     fn begin_write(&self, purpose: Purpose) -> String;
 
+    /// Rolls back, and undoes whatever the beginning of a transaction has set.
+    fn rollback(&self) -> &'static str {
+        "ROLLBACK"
+    }
+
     /// How foreign keys are deferred.
     fn deferral(&self) -> Deferral;
 
@@ -127,6 +139,16 @@ pub trait Dialect: Send + Sync {
 
     /// The name of the connection's staging table.
     fn stage(&self) -> Quoted;
+
+    /// The type in which the staging table holds the values of a column.
+    fn staged_type(&self, column: &Column) -> String {
+        column.native.clone()
+    }
+
+    /// A staged value as one of its column's own type.
+    fn unstaged(&self, value: &str, _column: &Column) -> String {
+        value.into()
+    }
 
     /// Creates the staging table from column definitions.
     fn create_stage(&self, definitions: &str) -> String {
@@ -143,9 +165,10 @@ pub trait Dialect: Send + Sync {
         "UPDATE"
     }
 
-    /// Updates the table, called `t`, from the staging table, called `s`. `set` pairs their columns.
-    fn update_from_stage(&self, table: &Table, set: &[(Quoted, Quoted)], on: &str) -> String {
-        let set = set.iter().map(|(to, from)| format!("{to} = s.{from}")).join(", ");
+    /// Updates the table, called `t`, from the staging table, called `s`. `set` gives each column
+    /// its value.
+    fn update_from_stage(&self, table: &Table, set: &[(Quoted, String)], on: &str) -> String {
+        let set = set.iter().map(|(to, value)| format!("{to} = {value}")).join(", ");
         format!(
             "{} {} AS t SET {set} FROM {} AS s WHERE {on}",
             self.update(),

@@ -28,6 +28,7 @@ pub(crate) fn scan<'a>(
     let mut statement = Statement::new("");
     statement.sql = match scan.filter {
         Filter::All => select,
+        Filter::Locked => format!("SELECT {columns} FROM {}", dialect.locked_rows_of(scan.table)),
         Filter::One => dialect.one_row(&columns, &from, None, 0),
         Filter::Since { gauge, from, earlier } => {
             format!("{select} WHERE {}", since(dialect, gauge, from, earlier, &mut statement))
@@ -201,7 +202,8 @@ pub(crate) async fn digest(
         format!("({by_p} * {a} + {by_q} * {b}) % {P}")
     };
     let folded = columns.iter().zip(FACTORS).map(fold).join(" + ");
-    let term = format!("{DIVIDEND} % (({folded} + {SEED}) % {P} + {SHIFT})");
+    let [dividend, shift] = [DIVIDEND, SHIFT].map(|number| dialect.bigint(&number.to_string()));
+    let term = format!("{dividend} % (({folded} + {SEED}) % {P} + {shift})");
     let key = dialect.quote(&columns[0].name).to_string();
     let bucket = width.map(|width| dialect.quotient(&key, Some(&columns[0]), width));
     let selected = [

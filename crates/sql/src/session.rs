@@ -79,7 +79,8 @@ impl<E: Engine> Reader for Session<E> {
 
     async fn close(self: Box<Self>) {
         // If this fails the connection is dropped, which rolls back too.
-        let _ = self.end("ROLLBACK").await;
+        let sql = self.pool.engine.rollback();
+        let _ = self.end(sql).await;
     }
 }
 
@@ -92,6 +93,7 @@ impl<E: Engine> Writer for Session<E> {
 
     async fn defer_foreign_keys(&mut self, keys: &[(TableName, ForeignKey)]) -> Result<()> {
         match self.pool.engine.deferral() {
+            Deferral::Never => Ok(()),
             Deferral::UntilCommit(sql) => self.connection.run(sql).await,
             Deferral::Unchecked { off, .. } => {
                 self.unchecked.get_or_insert_default().extend_from_slice(keys);

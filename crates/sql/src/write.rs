@@ -48,11 +48,9 @@ pub(crate) async fn write(
         }
         Operation::DeleteCopies => {
             let staged = stage(dialect, connection, write.columns, rows).await?;
-            let [held, doomed] = [("t", write.columns), ("s", &staged)].map(|(alias, columns)| {
-                let named = columns
-                    .iter()
-                    .map(|column| (format!("{alias}.{}", dialect.quote(&column.name)), column));
-                dialect.fingerprint(&named.collect_vec())
+            let held = write.columns.iter().map(|it| format!("t.{}", dialect.quote(&it.name)));
+            let [held, doomed] = [held.collect(), staged].map(|values| {
+                dialect.fingerprint(&values.into_iter().zip(write.columns).collect_vec())
             });
             let condition = format!("{held} IN (SELECT {doomed} FROM {} AS s)", dialect.stage());
             let statement = Statement::new(dialect.delete_where(write.table, &condition));
@@ -75,12 +73,10 @@ async fn update(
         if batch.len() > dialect.few_rows() {
             let staged =
                 stage(dialect, connection, write.columns, once(batch).chain(rows).boxed()).await?;
-            let pairs = write.columns.iter().zip(&staged);
-            let pairs = pairs
-                .map(|(to, from)| (dialect.quote(&to.name), dialect.quote(&from.name)))
-                .collect_vec();
+            let pairs =
+                write.columns.iter().map(|to| dialect.quote(&to.name)).zip(staged).collect_vec();
             let on =
-                pairs[..key].iter().map(|(to, from)| format!("t.{to} = s.{from}")).join(" AND ");
+                pairs[..key].iter().map(|(to, value)| format!("t.{to} = {value}")).join(" AND ");
             let statement =
                 Statement::new(dialect.update_from_stage(write.table, &pairs[key..], &on));
             matched += connection.execute(statement).await?;
@@ -106,26 +102,32 @@ async fn update(
     Ok(matched)
 }
 
-/// Fills the staging table through the bulk path, and returns its columns.
+/// Fills the staging table through the bulk path, and returns what stands for each column's value
+/// where that table is called `s`.
 async fn stage(
     dialect: &dyn Dialect,
     connection: &mut dyn Connection,
     columns: &[Column],
     rows: Rows<'_>,
-) -> Result<Vec<Column>> {
+) -> Result<Vec<String>> {
     let staged = columns
         .iter()
         .enumerate()
         .map(|(at, it)| Column { name: format!("c{at}"), ..it.clone() })
         .collect_vec();
-    let definitions =
-        staged.iter().map(|column| format!("{} {} NULL", column.name, column.native)).join(", ");
+    let definitions = staged
+        .iter()
+        .map(|column| format!("{} {} NULL", column.name, dialect.staged_type(column)))
+        .join(", ");
     // On some engines the table of a failed write outlives its rollback.
     connection
         .run(&format!("{}; {}", dialect.drop_stage(), dialect.create_stage(&definitions)))
         .await?;
     connection.insert(&dialect.stage(), &staged, rows).await?;
-    Ok(staged)
+    Ok(staged
+        .iter()
+        .map(|column| dialect.unstaged(&format!("s.{}", column.name), column))
+        .collect())
 }
 
 /// An engine that has stopped checking has stopped cascading too. So a delete is first tried with

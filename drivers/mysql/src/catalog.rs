@@ -105,7 +105,11 @@ pub(crate) async fn describe(engine: &Mysql, pool: &Pool<Mysql>) -> Result<Catal
     for [table, extra] in rows(&pool.fetch(Statement::new(EXTRAS), &texts::<2>()).await?) {
         tables.get_mut(table).into_iter().for_each(|table| table.extras.push(extra.into()));
     }
-    Ok(Catalog { instance: engine.instance.clone(), tables: tables.into_values().collect() })
+    Ok(Catalog {
+        instance: engine.instance.clone(),
+        own_schema: None,
+        tables: tables.into_values().collect(),
+    })
 }
 
 fn column(engine: &Mysql, row: Row<'_>) -> Column {
@@ -150,6 +154,7 @@ fn column(engine: &Mysql, row: Row<'_>) -> Column {
         nullable: nullable == "YES",
         default,
         upkeep,
+        is_hidden: extra.contains("invisible"),
     }
 }
 

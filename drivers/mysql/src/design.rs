@@ -8,7 +8,7 @@
 //! | `Text` | `VARCHAR(n)` or `LONGTEXT`, in a collation that takes no two strings for equal |
 //! | `Bytes` | `BINARY(n)`, `VARBINARY(n)` or `LONGBLOB` |
 //! | `Date`, `Time`, `Elapsed`, `DateTime` | `DATE`, `TIME(n)`, `TIME(n)`, `DATETIME(n)` |
-//! | `Instant` | `DATETIME(n)` in UTC, since `TIMESTAMP` ends in 2038 |
+//! | `Instant`, `Zoned` | `DATETIME(n)` in UTC, since `TIMESTAMP` ends in 2038 |
 //! | `Uuid` | `CHAR(36)` |
 //! | `Json` | `LONGTEXT`, since MySQL's `JSON` turns 0.9999999999999999 into 1.0 |
 
@@ -158,28 +158,37 @@ fn declare(ty: Type, collation: &str) -> Option<String> {
         Type::Bytes(Length::Unbounded) => "longblob".into(),
         Type::Date => "date".into(),
         Type::Time(digits) | Type::Elapsed(digits) => time("time", digits),
-        Type::DateTime(digits) | Type::Instant(digits) => time("datetime", digits),
+        Type::DateTime(digits) | Type::Instant(digits) | Type::Zoned(digits) => {
+            time("datetime", digits)
+        }
         Type::Uuid => "char(36) COLLATE ascii_bin".into(),
         Type::Any | Type::Other => return None,
     })
 }
 
-impl ddl::Style for Mysql {
-    fn column_options(&self, column: &Column) -> Option<String> {
-        if column.upkeep == Upkeep::Identity {
-            return Some("AUTO_INCREMENT".into());
+fn initial_value(column: &Column) -> Option<String> {
+    if column.upkeep == Upkeep::Identity {
+        return Some("AUTO_INCREMENT".into());
+    }
+    let now = format!("CURRENT_TIMESTAMP({})", column.ty.stamp_digits().unwrap_or_default());
+    let value = ddl::default_value(column, &now)?;
+    Some(match (column.ty, &column.default) {
+        (Type::Bool, Some(Initial::Literal(flag))) => {
+            format!("DEFAULT {}", u8::from(flag == "true"))
         }
-        let now = format!("CURRENT_TIMESTAMP({})", column.ty.stamp_digits().unwrap_or_default());
-        let value = ddl::default_value(column, &now)?;
-        Some(match (column.ty, &column.default) {
-            (Type::Bool, Some(Initial::Literal(flag))) => {
-                format!("DEFAULT {}", u8::from(flag == "true"))
-            }
-            // MySQL 5.7 and MariaDB take no offset, and the session is in UTC anyway.
-            (Type::Instant(_), _) => format!("DEFAULT {}", value.replace("+00:00", "")),
-            (Type::TEXT, _) => format!("DEFAULT ({value})"),
-            _ => format!("DEFAULT {value}"),
-        })
+        // MySQL 5.7 and MariaDB take no offset, and the session is in UTC anyway.
+        (Type::Instant(_), _) => format!("DEFAULT {}", value.replace("+00:00", "")),
+        (Type::TEXT, _) => format!("DEFAULT ({value})"),
+        _ => format!("DEFAULT {value}"),
+    })
+}
+
+impl ddl::Style for Mysql {
+    /// Each server reads its own one of the two comments, if it is new enough to hide a column.
+    fn column_options(&self, column: &Column) -> Option<String> {
+        let hidden =
+            column.is_hidden.then(|| "/*!80023 INVISIBLE */ /*M!100303 INVISIBLE */".into());
+        Some(initial_value(column).into_iter().chain(hidden).join(" "))
     }
 
     /// An index on long text covers its beginning. Unique ones have been given room for all of it.

@@ -127,8 +127,8 @@ impl Dialect for Mysql {
     }
 
     /// The stage leads, so that only the updated rows are read and locked.
-    fn update_from_stage(&self, table: &Table, set: &[(Quoted, Quoted)], on: &str) -> String {
-        let set = set.iter().map(|(to, from)| format!("t.{to} = s.{from}")).join(", ");
+    fn update_from_stage(&self, table: &Table, set: &[(Quoted, String)], on: &str) -> String {
+        let set = set.iter().map(|(to, value)| format!("t.{to} = {value}")).join(", ");
         format!(
             "UPDATE {} AS s STRAIGHT_JOIN {} AS t ON {on} SET {set}",
             self.stage(),

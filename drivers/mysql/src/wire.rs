@@ -49,7 +49,7 @@ pub(crate) fn decode<'a>(
                 }
             }
         }
-        Type::Any | Type::Other => return None,
+        Type::Zoned(_) | Type::Any | Type::Other => return None,
     })
 }
 
@@ -142,6 +142,10 @@ pub(crate) fn size(value: Value<'_>) -> usize {
         Value::Decimal(text) | Value::Text(text) | Value::Json(text) => text.len() + 12,
         Value::Bytes(bytes) => bytes.len() + 12,
         Value::Null | Value::Bool(_) | Value::Int(_) | Value::UInt(_) | Value::Float(_) => 12,
-        Value::Date(_) | Value::Time(_) | Value::Timestamp(_) | Value::Uuid(_) => 40,
+        Value::Date(_)
+        | Value::Time(_)
+        | Value::Timestamp(_)
+        | Value::Zoned(..)
+        | Value::Uuid(_) => 40,
     }
 }

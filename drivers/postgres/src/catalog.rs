@@ -137,6 +137,7 @@ pub(crate) async fn describe(engine: &Postgres, pool: &Pool<Postgres>) -> Result
             nullable: not_null == "false",
             default: default_of(default).filter(|_| upkeep == Upkeep::None),
             upkeep,
+            is_hidden: false,
         });
     }
     let named = |oid, numbers: &str| -> Vec<String> {
@@ -179,7 +180,11 @@ pub(crate) async fn describe(engine: &Postgres, pool: &Pool<Postgres>) -> Result
     for [oid, extra] in rows(&extras) {
         tables.entry(oid).and_modify(|table| table.extras.push(extra.into()));
     }
-    Ok(Catalog { instance: instance.into(), tables: tables.into_values().collect() })
+    Ok(Catalog {
+        instance: instance.into(),
+        own_schema: Some(engine.schema.clone()),
+        tables: tables.into_values().collect(),
+    })
 }
 
 pub(crate) async fn versions(

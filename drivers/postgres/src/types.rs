@@ -10,6 +10,7 @@
 //! | `Bytes` | `bytea` | `bytea` |
 //! | `Date`, `Time`, `Elapsed` | `date`, `time`, `interval` | the same |
 //! | `DateTime`, `Instant` | `timestamp`, `timestamptz` | the same |
+//! | `Zoned` | | `timestamptz` |
 //! | `Uuid`, `Json` | `uuid`, `jsonb` | the same |
 //!
 //! A domain counts as its base type.
@@ -79,7 +80,7 @@ pub(crate) fn declare(ty: Type) -> Option<String> {
         Type::Time(digits) => time("time", digits, " without time zone"),
         Type::Elapsed(digits) => time("interval", digits, ""),
         Type::DateTime(digits) => time("timestamp", digits, " without time zone"),
-        Type::Instant(digits) => time("timestamp", digits, " with time zone"),
+        Type::Instant(digits) | Type::Zoned(digits) => time("timestamp", digits, " with time zone"),
         Type::Uuid => "uuid".into(),
         Type::Json => "jsonb".into(),
         Type::Any | Type::Other => return None,

@@ -67,7 +67,7 @@ pub(crate) async fn describe(pool: &Pool<Sqlite>, database: &str) -> Result<Cata
     connection.run("COMMIT").await?;
     pool.give(connection);
     resolve_parents(&mut tables);
-    Ok(Catalog { instance: String::new(), tables })
+    Ok(Catalog { tables, ..Catalog::default() })
 }
 
 async fn read_parts(connection: &mut SqliteConnection, table: &mut Table) -> Result<()> {
@@ -91,6 +91,7 @@ async fn read_parts(connection: &mut SqliteConnection, table: &mut Table) -> Res
                 "0" => Upkeep::None,
                 _ => Upkeep::Generated,
             },
+            is_hidden: false,
         });
     }
 

@@ -87,7 +87,7 @@ impl Engine for Sqlite {
     /// SQLite maintains no column by itself. Its stamps are text of any precision, usually UTC.
     fn cursor(&self, _: &Table, named: Option<&Column>, lookback: Duration) -> Option<Cursor> {
         let column = named.filter(|column| {
-            matches!(column.ty, Type::DateTime(_) | Type::Instant(_) | Type::Text(_))
+            column.ty.stamp_digits().is_some() || matches!(column.ty, Type::Text(_))
         })?;
         let logic = Arc::new(Overlap { tick: Duration::from_secs(1), lookback, local: false });
         Some(Cursor { logic, gauge: Gauge::Stamp(column.clone()), is_coarse: true })

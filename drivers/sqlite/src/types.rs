@@ -13,6 +13,7 @@
 //! | `Bytes` | `BLOB` | a blob |
 //! | `Date`, `Time`, `Elapsed` | `DATE`, `TIME(n)`, `DURATION(n)` | ISO 8601 text |
 //! | `DateTime`, `Instant` | `DATETIME(n)`, `TIMESTAMPTZ(n)` | ISO 8601 text |
+//! | `Zoned` | `DATETIMEOFFSET(n)` | ISO 8601 text with its offset |
 //! | `Uuid` | `UUID` | text |
 //!
 //! The words `TEXT` and `BLOB` in a name keep SQLite from turning digits into a double.
@@ -36,6 +37,7 @@ pub(crate) fn logical(declared: &str) -> Type {
         "duration" => Type::Elapsed(digits),
         "datetime" | "timestamp" | "timestamp without time zone" => Type::DateTime(digits),
         "timestamptz" | "timestamp with time zone" => Type::Instant(digits),
+        "datetimeoffset" => Type::Zoned(second_digits(&numbers, 7)),
         "uuid" | "guid" | "uniqueidentifier" => Type::Uuid,
         "json" | "string" => Type::TEXT,
         "binary" | "varbinary" | "bytea" => Type::Bytes(Length::Unbounded),
@@ -73,6 +75,7 @@ pub(crate) fn declare(column: &Column, is_whole_key: bool) -> Option<String> {
         Type::Elapsed(digits) => format!("DURATION({digits})"),
         Type::DateTime(digits) => format!("DATETIME({digits})"),
         Type::Instant(digits) => format!("TIMESTAMPTZ({digits})"),
+        Type::Zoned(digits) => format!("DATETIMEOFFSET({digits})"),
         Type::Uuid => "UUID".into(),
         Type::Any => String::new(),
         Type::Other => return None,

@@ -10,7 +10,7 @@ use crate::driver::Design;
 use crate::schema::{
     Catalog, Column, ForeignKey, Index, Initial, Table, TableKind, Upkeep, find_named,
 };
-use crate::{Deletes, Link, Result};
+use crate::{Deletes, Link, Result, companion};
 
 pub(super) fn design(
     link: &Link,
@@ -68,6 +68,11 @@ pub(super) fn design(
     }
 
     let mut design = link.target.design(&table)?;
+    let companions = companion::add(&mut table, &design.table);
+    if !companions.is_empty() {
+        design = link.target.design(&table)?;
+        design.notes.extend(companions);
+    }
     if !lacks.is_empty() {
         design.notes.push(format!("not carried over: {}", lacks.join("; ")));
     }
@@ -81,7 +86,7 @@ fn plain_column(column: &Column, lacks: &mut Vec<String>) -> Column {
     match column.upkeep {
         Upkeep::Stamp => lacks.push(format!("the automatic update of {name}")),
         Upkeep::Generated => {
-            lacks.push(format!("the expression of {name}, whose values are copied"))
+            lacks.push(format!("the generation of {name}, whose values are copied"))
         }
         Upkeep::None if column.default == Some(Initial::Expression) => {
             lacks.push(format!("the default of {name}"))

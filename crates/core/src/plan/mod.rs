@@ -52,8 +52,9 @@ pub(crate) enum Intent {
 impl Selection {
     pub async fn new(link: &Link) -> Result<Self> {
         let catalog = link.source.describe().await.map_err(|e| e.at("source"))?;
-        let tables = selection::tables(catalog.tables, &link.options)?;
-        let cursors = selection::cursors(&tables, link)?;
+        let own_schema = catalog.own_schema.as_deref();
+        let tables = selection::tables(catalog.tables, own_schema, &link.options)?;
+        let cursors = selection::cursors(&tables, own_schema, link)?;
         let chosen = |(source, cursor): (Table, _)| Chosen {
             target: link.target.name(&source.name),
             source,

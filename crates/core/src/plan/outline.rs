@@ -29,10 +29,10 @@ fn table_plan(link: &Link, route: &Route, seen: &Observation) -> TablePlan {
         Standing::Foreign => Check::Compare,
     };
     let mapping = &route.mapping;
-    let columns = mapping.source.iter().zip(&mapping.target).map(|(from, to)| ColumnPlan {
-        name: from.name.clone(),
-        source: from.native.clone(),
-        target: to.native.clone(),
+    let columns = (0..mapping.width()).map(|at| ColumnPlan {
+        name: mapping.label(at).into(),
+        source: mapping.source[at].native.clone(),
+        target: mapping.target[at].native.clone(),
     });
     let create = route.design.iter().filter(|_| matches!(route.standing, Standing::Absent));
     let create = create.map(|design| Alteration::Create(&design.table));
@@ -40,11 +40,9 @@ fn table_plan(link: &Link, route: &Route, seen: &Observation) -> TablePlan {
     TablePlan {
         outline: TableReport { guarantee: route.guarantee(check), check, ..route.report() },
         target: route.target.name.to_string(),
-        key: mapping
-            .source_key()
-            .iter()
+        key: (0..mapping.key)
             .filter(|_| mapping.is_keyed)
-            .map(|column| column.name.clone())
+            .map(|at| mapping.label(at).into())
             .collect(),
         cost: cost(route),
         columns: columns.collect(),

@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::blueprint::{self, Names};
 use super::{Chosen, Selection};
+use crate::companion::Companion;
 use crate::cursor::{Cursor, Gauge, Observation, Step};
 use crate::driver::{Design, Filter, Scan};
 use crate::mapping::Mapping;
@@ -197,6 +198,11 @@ fn map(link: &Link, source: &Table, target: &Table, keyed: &Table) -> Result<Map
         }
         if to.upkeep != Upkeep::Generated {
             pairs.push((from.clone(), to.clone()));
+            for name in Companion::of(from.ty).map(|companion| companion.name(&to.name)) {
+                let named = |table| find_named(table, &name, |column: &Column| column.name.clone());
+                let held = named(&target.columns).filter(|_| named(&source.columns).is_none());
+                pairs.extend(held.map(|companion| (from.clone(), companion.clone())));
+            }
         }
     }
     if pairs.is_empty() {
@@ -204,7 +210,16 @@ fn map(link: &Link, source: &Table, target: &Table, keyed: &Table) -> Result<Map
             .with_hint("leave the table out with --exclude-table"));
     }
     let positions = |key: &[String]| -> Option<Vec<usize>> {
-        key.iter().map(|name| pairs.iter().position(|(from, _)| from.name == *name)).collect()
+        let mut found = Vec::new();
+        for name in key {
+            let main = pairs.iter().position(|(from, _)| from.name == *name)?;
+            let nanos = Companion::Nanos.name(&pairs[main].1.name);
+            let is_nanos = |(from, to): &(Column, Column)| {
+                from.name == *name && to.name.eq_ignore_ascii_case(&nanos)
+            };
+            found.extend([main].into_iter().chain(pairs.iter().position(is_nanos)));
+        }
+        Some(found)
     };
     let keys: Vec<_> = source.keys().filter_map(positions).collect();
     let is_shared = |key: &&Vec<usize>| {

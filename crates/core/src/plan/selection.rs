@@ -9,7 +9,11 @@ use crate::schema::{Column, Table, TableKind, find_named};
 use crate::{Error, Link, Options, Result, state};
 
 /// The source tables that the options choose, by name.
-pub(super) fn tables(mut all: Vec<Table>, options: &Options) -> Result<Vec<Table>> {
+pub(super) fn tables(
+    mut all: Vec<Table>,
+    own_schema: Option<&str>,
+    options: &Options,
+) -> Result<Vec<Table>> {
     all.retain(|table| !table.name.name.to_lowercase().starts_with(state::PREFIX));
     all.sort_by(|a, b| a.name.cmp(&b.name));
     let mut chosen = BTreeSet::new();
@@ -17,10 +21,10 @@ pub(super) fn tables(mut all: Vec<Table>, options: &Options) -> Result<Vec<Table
         chosen.extend(all.iter().positions(|table| table.kind != TableKind::View));
     }
     for pattern in &options.tables {
-        chosen.extend(matching(&all, pattern).map_err(|e| e.at("--table"))?);
+        chosen.extend(matching(&all, own_schema, pattern).map_err(|e| e.at("--table"))?);
     }
     for pattern in &options.exclude_tables {
-        for at in matching(&all, pattern).map_err(|e| e.at("--exclude-table"))? {
+        for at in matching(&all, own_schema, pattern).map_err(|e| e.at("--exclude-table"))? {
             chosen.remove(&at);
         }
     }
@@ -40,15 +44,21 @@ pub(super) fn tables(mut all: Vec<Table>, options: &Options) -> Result<Vec<Table
 }
 
 /// For each table, the column that `--cursor` names. An option with a table beats one without.
-pub(super) fn cursors(tables: &[Table], link: &Link) -> Result<Vec<Option<String>>> {
+pub(super) fn cursors(
+    tables: &[Table],
+    own_schema: Option<&str>,
+    link: &Link,
+) -> Result<Vec<Option<String>>> {
     let mut general = vec![None; tables.len()];
     let mut particular = general.clone();
     for option in &link.options.cursors {
         let is_plain = tables.iter().any(|table| column(table, option).is_some());
         let (scope, name, slots) = match option.rsplit_once(':').filter(|_| !is_plain) {
-            Some((pattern, name)) => {
-                (matching(tables, pattern).map_err(|e| e.at("--cursor"))?, name, &mut particular)
-            }
+            Some((pattern, name)) => (
+                matching(tables, own_schema, pattern).map_err(|e| e.at("--cursor"))?,
+                name,
+                &mut particular,
+            ),
             None => ((0..tables.len()).collect(), option.as_str(), &mut general),
         };
         let found: Vec<_> =
@@ -97,8 +107,15 @@ fn column<'a>(table: &'a Table, name: &str) -> Option<&'a Column> {
 }
 
 /// A name is taken literally if it can be. A glob matches no view, and ignores case only if it must.
-fn matching(tables: &[Table], pattern: &str) -> Result<Vec<usize>> {
-    let names: Vec<_> = tables.iter().map(|table| table.name.to_string()).enumerate().collect();
+fn matching(tables: &[Table], own_schema: Option<&str>, pattern: &str) -> Result<Vec<usize>> {
+    // A pattern may spell out the schema that names leave unsaid, as in `dbo.orders`.
+    let spelled = pattern.split_once('.').map(|(schema, _)| schema);
+    let spelled = spelled.filter(|it| own_schema.is_some_and(|own| own.eq_ignore_ascii_case(it)));
+    let name = |table: &Table| match (spelled, &table.name.schema) {
+        (Some(schema), None) => format!("{schema}.{}", table.name),
+        _ => table.name.to_string(),
+    };
+    let names: Vec<_> = tables.iter().map(name).enumerate().collect();
     if let Some((at, _)) = find_named(&names, pattern, |(_, name)| name.clone()) {
         return Ok(vec![*at]);
     }

@@ -185,7 +185,12 @@ impl<'a> Order<'a> {
             insert(writer, changes, detached).await?;
         }
         for changes in self.tables {
-            update(writer, changes, |_| true).await?;
+            // Any column may have been parked, but for an identity, which some engines cannot set.
+            let target = &changes.route.mapping.target;
+            update(writer, changes, |at| {
+                changes.altered[at] || target[at].upkeep != Upkeep::Identity
+            })
+            .await?;
         }
         for (changes, cyclic) in
             self.tables.iter().zip(&cyclic).filter(|(_, cyclic)| !cyclic.is_empty())

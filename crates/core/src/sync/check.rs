@@ -49,7 +49,16 @@ pub(super) async fn compare(
     changes: &mut Changes,
     tell: Tell<'_>,
 ) -> Result<()> {
-    let found = diff_where(sides, changes, &changes.route.mapping, [Filter::All; 2], tell).await?;
+    let route = changes.route.clone();
+    let mut found = diff_where(sides, changes, &route.mapping, [Filter::All; 2], tell).await?;
+    // A row that the scan may have missed has no key to be looked up by, so writers must hold still.
+    if route.source.isolation == Isolation::Transactions
+        && !route.mapping.is_keyed
+        && !found.extra.is_empty()
+    {
+        let filters = [Filter::Locked, Filter::All];
+        found = diff_where(sides, changes, &route.mapping, filters, &|_| {}).await?;
+    }
     changes.read += found.source_rows;
     settle(link, sides, changes, found, &|_| {}).await.map(drop)
 }
@@ -129,13 +138,15 @@ async fn still_absent(
 ) -> Result<Spool> {
     let route = &changes.route;
     let forth = route.mapping.select(&(0..route.mapping.key).collect::<Vec<_>>());
-    let back =
-        Mapping::new(forth.target.clone(), forth.source.clone(), Some(forth.key), &*link.source);
+
     let mut hasher = Hasher::default();
     let mut absent = Spool::new(&changes.scratch, forth.key);
     for keys in extra.batches() {
         let keys = keys?;
-        let filter = Filter::Keys { columns: &forth.source, keys: &back.project_for_lookup(&keys) };
+        let filter = Filter::Keys {
+            columns: &forth.source,
+            keys: &forth.keys_in_source(&keys, &*link.source),
+        };
         let mut rows = source.scan(Scan { table: &route.source, columns: &forth.source, filter });
         let mut present = ByKey::default();
         while let Some(batch) = rows.try_next().await? {

@@ -32,7 +32,10 @@ pub(super) async fn take(
         return Ok((Vec::new(), None));
     };
     let end = step.save.bound.div_euclid(MICROS) + 1;
-    let reach = if matches!(stamp.ty, Type::Instant(_)) { HOUR } else { HOUR + ZONE_ALLOWANCE };
+    let reach = match stamp.ty {
+        Type::Instant(_) | Type::Zoned(_) => HOUR,
+        _ => HOUR + ZONE_ALLOWANCE,
+    };
     let mut recent = end - 1 - reach..end;
     let saved = state.checksums.as_ref().filter(|_| read_from.is_some());
 

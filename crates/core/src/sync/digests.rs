@@ -33,13 +33,14 @@ pub(super) async fn suspects(
     changes: &Changes,
     audited: &Mapping,
 ) -> Result<Option<Suspects>> {
-    let are_stamps = |pair: [&Column; 2]| {
-        pair.iter().all(|column| column.ty.stamp_digits().is_some_and(|n| n <= 6))
+    // A digest sees microseconds. That is enough of a stamp, but a key must count whole.
+    let are_stamps = |at: usize, pair: [&Column; 2]| {
+        let is_seen = |digits| digits <= 6 || at >= audited.key;
+        pair.iter().all(|column| column.ty.stamp_digits().is_some_and(is_seen))
     };
     let are_integers = |pair: [&Column; 2]| pair.iter().all(|column| digest::is_integer(column.ty));
-    let mut pairs = audited.source.iter().zip(&audited.target).map(<[_; 2]>::from);
-    let applies = pairs.next().is_some_and(are_integers)
-        && pairs.all(|pair| are_integers(pair) || are_stamps(pair));
+    let mut pairs = audited.source.iter().zip(&audited.target).map(<[_; 2]>::from).enumerate();
+    let applies = pairs.all(|(at, pair)| are_integers(pair) || at > 0 && are_stamps(at, pair));
     if !applies || audited.width() > FACTORS.len() {
         return Ok(None);
     }

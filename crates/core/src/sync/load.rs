@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use super::{Run, Start, Team, checksums, confirm_versions, stopped};
 use crate::driver::{Alteration, Filter, Operation, Purpose, Reader, Rows, Write};
 use crate::plan::{Route, Standing};
-use crate::schema::Table;
+use crate::schema::{Isolation, Table};
 use crate::spool::{Scratch, Spool};
 use crate::state::{Claim, Phase, TableState};
 use crate::value::Batch;
@@ -175,7 +175,9 @@ async fn create(run: &Run, team: &mut Team, at: usize, cuts: usize) -> Result<()
     let left = (cuts + 1).saturating_sub(member.pieces.len()) as u64;
     run.tell(route, Progress::Stage("loading", (cuts > 0).then_some(left * PIECE_ROWS)));
     if let (Standing::Absent, Some(design)) = (&route.standing, &route.design) {
-        member.lacks_key = design.key_after_load && cuts > 0;
+        // Without a snapshot a scan can meet a row twice, and only the key would refuse that piece.
+        member.lacks_key =
+            design.key_after_load && cuts > 0 && route.source.isolation == Isolation::Snapshots;
         let mut table = design.table.clone();
         table.primary_key.retain(|_| !member.lacks_key);
         run.link.target.alter(Alteration::Create(&table)).await.map_err(|e| e.at(&route.name))?;
@@ -241,7 +243,7 @@ async fn copy(
             }
             (Err(error), piece, _) => {
                 tasks.shutdown().await;
-                return Err(error.at(&piece.route.name));
+                return Err(team.blame(error).at(&piece.route.name));
             }
         }
     }

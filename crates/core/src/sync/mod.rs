@@ -24,7 +24,7 @@ use crate::driver::{Lock, Purpose, Reader, Writer};
 use crate::plan::{Group, Intent, Plan, Route, Selection, Standing, list};
 use crate::schema::{ForeignKey, Isolation, TableName};
 use crate::state::{Claim, Records, Store, TableState};
-use crate::{Check, Error, Link, Progress, Result, SyncReport, TableReport};
+use crate::{Check, Error, ErrorKind, Link, Progress, Result, SyncReport, TableReport};
 
 /// The one retry policy. A retry plans afresh, so it also follows a table that was swapped.
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
@@ -232,6 +232,14 @@ impl Team {
 
     fn has_snapshots(&self) -> bool {
         self.routes().all(|route| route.source.isolation == Isolation::Snapshots)
+    }
+
+    /// Rows that were read at different moments may fit together the next time.
+    fn blame(&self, error: Error) -> Error {
+        match error.kind() {
+            ErrorKind::Constraint if !self.has_snapshots() => error.with_kind(ErrorKind::Transient),
+            _ => error,
+        }
     }
 
     fn purpose(&self) -> Purpose {

@@ -144,7 +144,7 @@ impl<'a> Unused<'a> {
                 Type::Date => {
                     Value::Timestamp(Timestamp { seconds: 86_400 * (2_900_000 - n), nanos: 0 })
                 }
-                Type::DateTime(_) | Type::Instant(_) => {
+                Type::DateTime(_) | Type::Instant(_) | Type::Zoned(_) => {
                     Value::Timestamp(Timestamp { seconds: 60 * (35_000_000 - n), nanos: 0 })
                 }
                 Type::Time(_) | Type::Elapsed(_) => Value::Time(n * 1_000_000_000),

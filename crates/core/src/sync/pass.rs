@@ -92,13 +92,7 @@ pub(super) async fn pass(run: &Run, team: &mut Team) -> Result<()> {
     if matches!(outcome, Ok(apply::Outcome::Cascaded)) {
         outcome = pass_once(run, team, Check::None).await;
     }
-    match outcome {
-        // Tables that were read at different moments may fit together the next time.
-        Err(error) if error.kind() == ErrorKind::Constraint && !team.has_snapshots() => {
-            Err(error.with_kind(ErrorKind::Transient))
-        }
-        outcome => outcome.map(drop),
-    }
+    outcome.map(drop).map_err(|error| team.blame(error))
 }
 
 fn guard_deletes(changes: &Changes, max_deletes: Option<u64>) -> Result<()> {

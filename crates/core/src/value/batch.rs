@@ -27,6 +27,7 @@ enum Cell {
     Date(i32),
     Time(i64),
     Timestamp(Timestamp),
+    Zoned(Timestamp, i16),
     Uuid([u8; 16]),
 }
 
@@ -88,6 +89,7 @@ impl Batch {
             Value::Date(days) => Cell::Date(days),
             Value::Time(nanos) => Cell::Time(nanos),
             Value::Timestamp(stamp) => Cell::Timestamp(stamp),
+            Value::Zoned(stamp, offset) => Cell::Zoned(stamp, offset),
             Value::Uuid(bytes) => Cell::Uuid(bytes),
         };
         self.cells.push(cell);
@@ -152,6 +154,7 @@ impl Batch {
             Cell::Date(days) => Value::Date(days),
             Cell::Time(nanos) => Value::Time(nanos),
             Cell::Timestamp(stamp) => Value::Timestamp(stamp),
+            Cell::Zoned(stamp, offset) => Value::Zoned(stamp, offset),
             Cell::Uuid(bytes) => Value::Uuid(bytes),
         }
     }

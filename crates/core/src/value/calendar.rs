@@ -48,6 +48,12 @@ impl Timestamp {
         i128::from(self.seconds) * 1_000_000 + i128::from(self.nanos / 1000)
     }
 
+    /// What a clock that is `minutes` ahead shows at this time.
+    #[must_use]
+    pub fn at_offset(self, minutes: i16) -> Self {
+        Self { seconds: self.seconds + i64::from(minutes) * 60, ..self }
+    }
+
     /// The day counted from 1970-01-01, if this is its midnight.
     pub fn as_days(self) -> Option<i32> {
         (self.nanos == 0 && self.seconds % DAY == 0)
@@ -124,6 +130,18 @@ pub(super) fn write_timestamp(
     write_date(out, stamp.seconds.div_euclid(DAY))?;
     out.write_char(' ')?;
     write_time(out, stamp.seconds.rem_euclid(DAY) * SECOND + i64::from(stamp.nanos), digits)
+}
+
+/// Writes the time as its writer's clock showed it, then the offset.
+pub(super) fn write_zoned(
+    out: &mut impl fmt::Write,
+    stamp: Timestamp,
+    offset: i16,
+    digits: u8,
+) -> fmt::Result {
+    write_timestamp(out, stamp.at_offset(offset), digits)?;
+    let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.unsigned_abs());
+    write!(out, "{sign}{:02}:{:02}", minutes / 60, minutes % 60)
 }
 
 /// Reads a date with an optional time. Returns it as written, and its offset from UTC in seconds.

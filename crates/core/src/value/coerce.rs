@@ -13,6 +13,7 @@ const WRONG_TYPE: Misfit = "is not of that type";
 const OUT_OF_RANGE: Misfit = "is out of range";
 const ROUNDED: Misfit = "would be rounded";
 const TOO_LONG: Misfit = "is too long";
+const LOCAL: Misfit = "would lose its time zone";
 
 /// What one column makes of the values written to it.
 pub trait Fit: Send + Sync {
@@ -94,6 +95,12 @@ impl Coercion {
                     .then_some(Value::Timestamp(stamp))
                     .ok_or(ROUNDED)?
             }
+            (Type::Zoned(digits), _) => {
+                let (stamp, offset) = zoned(value)?;
+                has_digits(stamp.nanos.into(), digits)
+                    .then_some(Value::Zoned(stamp, offset))
+                    .ok_or(ROUNDED)?
+            }
             (Type::Uuid, Value::Text(text)) => {
                 Value::Uuid(uuid::Uuid::try_parse(text).or(Err(WRONG_TYPE))?.into_bytes())
             }
@@ -136,13 +143,7 @@ impl Coercion {
 
     /// Writes a value that is not text as text. Fractions of a second get their column's digits.
     fn render(&self, value: Value<'_>, out: &mut String) -> Result<(), Misfit> {
-        let digits = match self.from {
-            Type::Time(digits)
-            | Type::Elapsed(digits)
-            | Type::DateTime(digits)
-            | Type::Instant(digits) => digits,
-            _ => 0,
-        };
+        let digits = self.from.second_digits().unwrap_or_default();
         let written = match value {
             Value::Bytes(_) => return Err("is not text"),
             Value::Date(days) if !Timestamp::from_days(days).has_four_digit_year() => {
@@ -154,6 +155,7 @@ impl Coercion {
                 let zone = if matches!(self.from, Type::Instant(_)) { "+00:00" } else { "" };
                 calendar::write_timestamp(out, stamp, digits).and_then(|()| out.write_str(zone))
             }
+            Value::Zoned(stamp, offset) => calendar::write_zoned(out, stamp, offset, digits),
             other => write!(out, "{other}"),
         };
         written.or(Err(WRONG_TYPE))
@@ -231,15 +233,30 @@ fn sized(bytes: &[u8], length: Length) -> Result<Value<'_>, Misfit> {
 #[inline]
 fn timestamp(value: Value<'_>, is_instant: bool) -> Result<Timestamp, Misfit> {
     match value {
-        Value::Timestamp(stamp) => Ok(stamp),
+        Value::Timestamp(stamp) | Value::Zoned(stamp, 0) => Ok(stamp),
+        Value::Zoned(..) => Err(LOCAL),
         Value::Date(days) => Ok(Timestamp::from_days(days)),
         Value::Text(text) => match calendar::parse_timestamp(text).ok_or(WRONG_TYPE)? {
             (stamp, offset) if offset == 0 || is_instant => {
                 Ok(Timestamp { seconds: stamp.seconds - offset, ..stamp })
             }
-            _ => Err("would lose its time zone"),
+            _ => Err(LOCAL),
         },
         _ => Err(WRONG_TYPE),
+    }
+}
+
+/// A time that gives no offset is taken for UTC.
+#[inline]
+fn zoned(value: Value<'_>) -> Result<(Timestamp, i16), Misfit> {
+    match value {
+        Value::Zoned(stamp, offset) => Ok((stamp, offset)),
+        Value::Text(text) => {
+            let (local, seconds) = calendar::parse_timestamp(text).ok_or(WRONG_TYPE)?;
+            let minutes = i16::try_from(seconds / 60).ok().filter(|_| seconds % 60 == 0);
+            minutes.map(|minutes| (local.at_offset(-minutes), minutes)).ok_or(ROUNDED)
+        }
+        _ => timestamp(value, true).map(|stamp| (stamp, 0)),
     }
 }
 
@@ -282,6 +299,7 @@ mod tests {
                 "9999-12-31 23:59:59.9999999",
             ),
             (Value::Text("-838:59:59.25"), Type::Elapsed(2), "-838:59:59.25"),
+            (Value::Text("2024-01-01T00:10:00-00:30"), Type::Zoned(0), "2024-01-01 00:10:00-00:30"),
             (Value::Text("жж"), Type::Text(Length::Fixed(3)), "жж "),
         ] {
             assert_eq!(coerced(value, to).as_deref(), Ok(expected), "{value:?} as {to:?}");

@@ -36,8 +36,17 @@ impl<'a> Decimal<'a> {
 
     /// The whole number that this is, if it is one and fits.
     pub fn as_integer(self) -> Option<i128> {
-        let size: i128 = if self.whole.is_empty() { 0 } else { self.whole.parse().ok()? };
-        self.trimmed().fraction.is_empty().then_some(if self.negative { -size } else { size })
+        self.scaled(0)
+    }
+
+    /// The number in units of its `scale`th digit after the point, if that is whole and fits.
+    pub fn scaled(self, scale: usize) -> Option<i128> {
+        let Self { negative, whole, fraction } = self.trimmed();
+        let zeros = std::iter::repeat_n(b'0', scale.checked_sub(fraction.len())?);
+        let mut digits = whole.bytes().chain(fraction.bytes()).chain(zeros);
+        let size = digits
+            .try_fold(0_i128, |sum, it| sum.checked_mul(10)?.checked_add((it - b'0').into()))?;
+        Some(if negative { -size } else { size })
     }
 
     /// The double that prints as this number, if there is one.

@@ -42,6 +42,11 @@ impl Value<'_> {
                 out.extend_from_slice(&stamp.nanos.to_le_bytes());
             }
             Self::Uuid(bytes) => put(out, 12, &bytes),
+            Self::Zoned(stamp, offset) => {
+                put(out, 13, &stamp.seconds.to_le_bytes());
+                out.extend_from_slice(&stamp.nanos.to_le_bytes());
+                out.extend_from_slice(&offset.to_le_bytes());
+            }
         }
     }
 }
@@ -61,6 +66,10 @@ fn decode<'a>(input: &mut &'a [u8]) -> Option<Value<'a>> {
         };
         input.split_off(..length)
     }
+    fn timestamp(input: &mut &[u8]) -> Option<Timestamp> {
+        let seconds = i64::from_le_bytes(take(input)?);
+        Some(Timestamp { seconds, nanos: u32::from_le_bytes(take(input)?) })
+    }
     Some(match take(input)? {
         [0] => Value::Null,
         [1] => Value::Bool(take(input)? != [0]),
@@ -73,11 +82,9 @@ fn decode<'a>(input: &mut &'a [u8]) -> Option<Value<'a>> {
         [8] => Value::Bytes(sized(input)?),
         [9] => Value::Date(i32::from_le_bytes(take(input)?)),
         [10] => Value::Time(i64::from_le_bytes(take(input)?)),
-        [11] => Value::Timestamp(Timestamp {
-            seconds: i64::from_le_bytes(take(input)?),
-            nanos: u32::from_le_bytes(take(input)?),
-        }),
+        [11] => Value::Timestamp(timestamp(input)?),
         [12] => Value::Uuid(take(input)?),
+        [13] => Value::Zoned(timestamp(input)?, i16::from_le_bytes(take(input)?)),
         _ => return None,
     })
 }
@@ -141,6 +148,7 @@ mod tests {
             Value::Time(-1),
             Value::Timestamp(Timestamp { seconds: -1, nanos: 100 }),
             Value::Uuid([7; 16]),
+            Value::Zoned(Timestamp { seconds: 1, nanos: 100 }, -570),
         ];
         let mut bytes = Vec::new();
         Batch::of(values.len(), values).row(0).encode(&mut bytes);

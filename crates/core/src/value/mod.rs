@@ -48,6 +48,8 @@ pub enum Value<'a> {
     Time(i64),
     /// A date and time.
     Timestamp(Timestamp),
+    /// A point in time in UTC, and the minutes by which its writer's clock was ahead of UTC.
+    Zoned(Timestamp, i16),
     /// A UUID, in the order in which it is written.
     Uuid([u8; 16]),
 }
@@ -131,6 +133,7 @@ impl fmt::Display for Value<'_> {
             Self::Date(days) => calendar::write_date(f, days.into()),
             Self::Time(nanos) => calendar::write_time(f, nanos, 0),
             Self::Timestamp(stamp) => calendar::write_timestamp(f, stamp, 0),
+            Self::Zoned(stamp, offset) => calendar::write_zoned(f, stamp, offset, 0),
             Self::Uuid(bytes) => uuid::Uuid::from_bytes(bytes).fmt(f),
         }
     }

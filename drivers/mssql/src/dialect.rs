@@ -1,0 +1,195 @@
+//! Transact-SQL.
+
+use itertools::Itertools;
+use rowtide_core::cursor::Gauge;
+use rowtide_core::driver::Purpose;
+use rowtide_core::schema::{Column, Table, TableKind, TableName, Type};
+use rowtide_core::value::{Timestamp, Value};
+use rowtide_sql::{Deferral, Dialect, Quoted, Statement};
+
+use crate::connection::{self, STAGE};
+use crate::engine::{Mssql, OWN_SCHEMA};
+use crate::types;
+
+impl Dialect for Mssql {
+    fn quote(&self, name: &str) -> Quoted {
+        connection::quote(name)
+    }
+
+    fn table(&self, name: &TableName) -> Quoted {
+        self.quote(&name.name).within(&self.quote(name.schema.as_deref().unwrap_or(OWN_SCHEMA)))
+    }
+
+    fn locked_rows_of(&self, table: &Table) -> String {
+        format!("{} WITH (TABLOCK)", self.rows_of(table))
+    }
+
+    fn placeholder(&self, number: usize, column: &Column) -> String {
+        types::inward(&format!("@P{number}"), column)
+    }
+
+    fn read(&self, column: &Column) -> String {
+        types::outward(&self.quote(&column.name).to_string(), column)
+    }
+
+    fn one_row(&self, columns: &str, from: &str, order: Option<&Quoted>, skip: u64) -> String {
+        match order {
+            Some(column) => format!(
+                "SELECT {columns} FROM {from} ORDER BY {column} OFFSET {skip} ROWS FETCH NEXT 1 ROWS ONLY"
+            ),
+            None => format!("SELECT TOP (1) {columns} FROM {from}"),
+        }
+    }
+
+    fn has_ranges(&self, _: &Column) -> bool {
+        true
+    }
+
+    /// A join to a list of values compiles much sooner than hundreds of alternatives.
+    fn any_key(&self, columns: &[Column], keys: &[Vec<String>]) -> String {
+        let names = (0..columns.len()).map(|at| format!("rowtide_{at}")).collect_vec();
+        let same = columns
+            .iter()
+            .zip(&names)
+            .map(|(it, name)| format!("{} = k.{name}", self.quote(&it.name)));
+        format!(
+            "EXISTS (SELECT 1 FROM (VALUES ({})) AS k ({}) WHERE {})",
+            keys.iter().map(|key| key.join(", ")).join("), ("),
+            names.join(", "),
+            same.format(" AND ")
+        )
+    }
+
+    /// The bound is not cast to the column's type, which would round it.
+    fn at_or_above(&self, gauge: &Gauge, from: i64, statement: &mut Statement) -> String {
+        match gauge {
+            Gauge::Stamp(column) => {
+                statement.parameters.push(Value::Timestamp(Timestamp::from_micros(from)));
+                format!("{} >= @P{}", self.quote(&column.name), statement.parameters.len())
+            }
+            Gauge::Counter(column) => {
+                let from = statement.bind(self, column, Value::Bytes(&from.to_be_bytes()));
+                format!("{} >= {from}", self.quote(&column.name))
+            }
+            Gauge::Transaction => "1 = 1".into(),
+        }
+    }
+
+    fn micros(&self, column: &Column) -> String {
+        let stamp = match column.ty {
+            Type::Zoned(_) => {
+                format!("CAST(SWITCHOFFSET({}, '+00:00') AS datetime2)", self.read(column))
+            }
+            _ => self.read(column),
+        };
+        format!("DATEDIFF_BIG(microsecond, CAST('1970-01-01' AS datetime2), {stamp})")
+    }
+
+    /// A literal above 2^31 is a decimal, and dividing by or into one keeps the fraction.
+    fn quotient(&self, number: &str, column: Option<&Column>, divisor: i64) -> String {
+        let divisor = self.bigint(&divisor.to_string());
+        match column.map(|column| column.ty) {
+            Some(Type::Decimal(_)) => format!("(({number} - {number} % {divisor}) / {divisor})"),
+            _ => format!("({number} / {divisor})"),
+        }
+    }
+
+    fn has_digests(&self) -> bool {
+        true
+    }
+
+    /// Text is hashed apart, so that no collation, padding or length limit comes into it.
+    fn fingerprint(&self, columns: &[(String, &Column)]) -> String {
+        /// So many parts stay within the arguments and the 8,000 bytes of `CONCAT`.
+        const PARTS: usize = 100;
+        let hash = |value: String| format!("HASHBYTES('SHA2_256', {value})");
+        let hex = |value: String| format!("CONVERT(varchar(64), {}, 2)", hash(value));
+        let joined = |parts: &[String]| format!("CONCAT({}, '')", parts.join(", ',', "));
+        let part = |(name, column): &(String, &Column)| {
+            let value = types::outward(name, column);
+            match column.ty {
+                Type::Text(_) | Type::Bytes(_) => hex(value),
+                Type::Float32 | Type::Float64 => {
+                    format!("CONVERT(varchar(64), CAST({value} AS float), 3)")
+                }
+                ty if ty.second_digits().is_some() || ty == Type::Date => {
+                    format!("CONVERT(varchar(64), {value}, 121)")
+                }
+                _ => format!("CAST({value} AS varchar(64))"),
+            }
+        };
+        let mut parts = columns.iter().map(part).collect_vec();
+        if parts.len() > PARTS {
+            parts = parts.chunks(PARTS).map(|parts| hex(joined(parts))).collect();
+        }
+        hash(joined(&parts))
+    }
+
+    fn checksum(&self, fingerprint: &str) -> String {
+        format!("CAST(CAST(CAST({fingerprint} AS binary(8)) AS bigint) AS decimal(38,0))")
+    }
+
+    /// A snapshot begins with the first read of a table.
+    fn begin_read(&self, tables: &[&Table]) -> String {
+        if !self.has_snapshots {
+            return self.begin_write(Purpose::Change);
+        }
+        let first = tables.iter().find(|table| table.kind != TableKind::View);
+        let read =
+            first.map(|table| format!("; {}", self.one_row("1", &self.rows_of(table), None, 0)));
+        format!(
+            "SET TRANSACTION ISOLATION LEVEL SNAPSHOT; BEGIN TRANSACTION{}",
+            read.unwrap_or_default()
+        )
+    }
+
+    fn begin_write(&self, _: Purpose) -> String {
+        "BEGIN TRANSACTION".into()
+    }
+
+    fn rollback(&self) -> &'static str {
+        "ROLLBACK; SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+    }
+
+    fn deferral(&self) -> Deferral {
+        Deferral::Never
+    }
+
+    fn few_rows(&self) -> usize {
+        16
+    }
+
+    fn stage(&self) -> Quoted {
+        self.quote(STAGE)
+    }
+
+    fn staged_type(&self, column: &Column) -> String {
+        types::carrier(column)
+    }
+
+    fn unstaged(&self, value: &str, column: &Column) -> String {
+        types::inward(value, column)
+    }
+
+    fn create_stage(&self, definitions: &str) -> String {
+        format!("CREATE TABLE {STAGE} ({definitions})")
+    }
+
+    fn drop_stage(&self) -> String {
+        format!("DROP TABLE IF EXISTS {STAGE}")
+    }
+
+    fn update_from_stage(&self, table: &Table, set: &[(Quoted, String)], on: &str) -> String {
+        let set = set.iter().map(|(to, value)| format!("{to} = {value}")).join(", ");
+        format!("UPDATE t SET {set} FROM {} AS t JOIN {STAGE} AS s ON {on}", self.rows_of(table))
+    }
+
+    fn delete_where(&self, table: &Table, condition: &str) -> String {
+        format!("DELETE t FROM {} AS t WHERE {condition}", self.rows_of(table))
+    }
+
+    /// An identity moves past an inserted value by itself.
+    fn advance_identities(&self, _: &Table) -> Vec<Statement> {
+        Vec::new()
+    }
+}
