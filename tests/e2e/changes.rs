@@ -6,9 +6,10 @@ use std::time::Duration;
 use rowtide_tests::{Directions, Engine, Family, Link, Suite, stamp_from_seconds_ago};
 
 pub fn register(suite: &mut Suite) {
-    for cursor in [Cursor::Automatic, Cursor::Seconds, Cursor::Microseconds] {
+    for cursor in Cursor::ALL {
         let mut tell = |name: &str, directions: Directions, story: fn(Link, Cursor)| {
             let name = format!("{name}::{cursor:?}").to_lowercase();
+            let directions = directions.sources(|source| cursor.exists_on(source));
             suite.story(&name, directions, move |link| story(link.with(cursor.options()), cursor));
         };
         tell("c1_late_commit", Directions::ring(), c1_late_commit);
@@ -24,7 +25,7 @@ pub fn register(suite: &mut Suite) {
         );
         tell("c8_insert_with_an_old_stamp", Directions::ring(), c8_insert_with_an_old_stamp);
         tell("c11_delete_and_insert", Directions::ring(), c11_delete_and_insert);
-        if cursor != Cursor::Microseconds {
+        if matches!(cursor, Cursor::Automatic | Cursor::Seconds | Cursor::Ticks) {
             tell(
                 "c3_two_updates_in_one_second",
                 Directions::each_source(),
@@ -45,20 +46,33 @@ pub fn register(suite: &mut Suite) {
 /// How the changes of a table with a column `stamp` are found.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Cursor {
-    /// By what rowtide picks. The database keeps the stamp itself, if it can.
+    /// By what rowtide picks. The database keeps the stamp itself, or a `rowversion`, if it can.
     Automatic,
     /// By `--cursor` on whole seconds.
     Seconds,
     /// By `--cursor` on microseconds.
     Microseconds,
+    /// By `--cursor` on SQL Server's `datetime`, which counts in 300ths of a second.
+    Ticks,
+    /// By `--cursor` on SQL Server's `datetime2(7)`.
+    SevenDigits,
 }
 
 impl Cursor {
+    const ALL: [Self; 5] =
+        [Self::Automatic, Self::Seconds, Self::Microseconds, Self::Ticks, Self::SevenDigits];
+
+    fn exists_on(self, source: Engine) -> bool {
+        source == Engine::Mssql || !matches!(self, Self::Ticks | Self::SevenDigits)
+    }
+
     fn column(self) -> &'static str {
         match self {
             Self::Automatic => "stamp {kept_stamp}",
             Self::Seconds => "stamp {stamp}",
             Self::Microseconds => "stamp {precise_stamp}",
+            Self::Ticks => "stamp datetime",
+            Self::SevenDigits => "stamp datetime2(7)",
         }
     }
 
@@ -69,9 +83,10 @@ impl Cursor {
     fn method(self, source: Engine) -> &'static str {
         match (source.family(), self) {
             (Family::Sqlite, Self::Automatic) => "compare",
+            (Family::Mssql, Self::Automatic) => "rowversion",
             (Family::Postgres, Self::Automatic) => "xmin",
             (Family::Postgres, _) => "lock-lag",
-            (Family::Sqlite | Family::Mysql, _) => "overlap",
+            (Family::Sqlite | Family::Mssql | Family::Mysql, _) => "overlap",
         }
     }
 
@@ -80,7 +95,7 @@ impl Cursor {
         let stamp = self.column();
         link.source.execute(&format!(
             "CREATE TABLE notes (id INTEGER PRIMARY KEY, body VARCHAR(20), {stamp});
-             INSERT INTO notes VALUES {rows}"
+             INSERT INTO notes (id, body, stamp) VALUES {rows}"
         ));
         assert_eq!(link.sync().table("notes")["method"], self.method(link.source.engine()));
     }
@@ -98,13 +113,14 @@ fn c1_late_commit(link: Link, cursor: Cursor) {
     cursor.load_notes(link, "(3, 'old', '2020-01-01 00:00:00')");
     let write_late = || {
         let late = link.source.begin(
-            "INSERT INTO notes VALUES (1, 'late', {now});
+            "INSERT INTO notes (id, body, stamp) VALUES (1, 'late', {now});
              UPDATE notes SET body = 'late update', stamp = {now} WHERE id = 3",
         );
         outlast_the_lookback();
         late
     };
-    let write_promptly = || link.source.execute("INSERT INTO notes VALUES (2, 'prompt', {now})");
+    let write_promptly =
+        || link.source.execute("INSERT INTO notes (id, body, stamp) VALUES (2, 'prompt', {now})");
     let late = if link.source.engine().is_server() {
         let late = write_late();
         write_promptly();
@@ -172,7 +188,7 @@ fn c7_null_ancient_and_future_stamps(link: Link, cursor: Cursor) {
     link.sync().assert_changed(0, 0);
 
     link.source.execute(
-        "INSERT INTO notes VALUES (5, 'now', {now});
+        "INSERT INTO notes (id, body, stamp) VALUES (5, 'now', {now});
          UPDATE notes SET body = 'still none', stamp = NULL WHERE id = 1",
     );
     // Without the audit, only a cursor that the future has not blinded can find them.
@@ -187,7 +203,9 @@ fn c7_null_ancient_and_future_stamps(link: Link, cursor: Cursor) {
 fn c8_insert_with_an_old_stamp(link: Link, cursor: Cursor) {
     cursor.load_notes(link, "(1, 'recent', {now})");
     let last_year = stamp_from_seconds_ago(365 * 24 * 3600);
-    link.source.execute(&format!("INSERT INTO notes VALUES (2, 'imported', '{last_year}')"));
+    link.source.execute(&format!(
+        "INSERT INTO notes (id, body, stamp) VALUES (2, 'imported', '{last_year}')"
+    ));
 
     link.sync().assert_changed(1, 0);
     link.target.assert_rows(NOTES, &["1 | recent", "2 | imported"]);
@@ -198,8 +216,10 @@ fn c11_delete_and_insert(link: Link, cursor: Cursor) {
         link,
         "(1, 'goes', '2020-01-01 00:00:00'), (2, 'stays', '2020-01-01 00:00:00')",
     );
-    link.source
-        .execute("DELETE FROM notes WHERE id = 1; INSERT INTO notes VALUES (3, 'comes', {now})");
+    link.source.execute(
+        "DELETE FROM notes WHERE id = 1;
+         INSERT INTO notes (id, body, stamp) VALUES (3, 'comes', {now})",
+    );
 
     link.sync().assert_changed(1, 1);
     link.target.assert_rows(NOTES, &["2 | stays", "3 | comes"]);
@@ -209,7 +229,8 @@ fn c12_composite_keys(link: Link, cursor: Cursor) {
     let (stamp, then) = (cursor.column(), "'2020-01-01 00:00:00'");
     link.source.execute(&format!(
         "CREATE TABLE cells (x INTEGER NOT NULL, y INTEGER NOT NULL, {stamp}, PRIMARY KEY (x, y));
-         INSERT INTO cells VALUES (1, 1, {then}), (1, 2, {then}), (2, 1, {then}), (2, 2, {then})"
+         INSERT INTO cells (x, y, stamp)
+         VALUES (1, 1, {then}), (1, 2, {then}), (2, 1, {then}), (2, 2, {then})"
     ));
     link.sync();
     link.source.execute("DELETE FROM cells WHERE x <> y");
@@ -222,14 +243,14 @@ fn c13_cascades(link: Link, cursor: Cursor) {
     let (stamp, then) = (cursor.column(), "'2020-01-01 00:00:00'");
     link.source.execute(&format!(
         "CREATE TABLE owners (id INTEGER PRIMARY KEY, {stamp});
-         INSERT INTO owners VALUES (1, {then}), (2, {then})"
+         INSERT INTO owners (id, stamp) VALUES (1, {then}), (2, {then})"
     ));
     for (child, action) in [("followers", "CASCADE"), ("orphans", "SET NULL")] {
         link.source.execute(&format!(
             "CREATE TABLE {child} (id INTEGER PRIMARY KEY, owner_id INTEGER, {stamp},
                                    FOREIGN KEY (owner_id)
                                        REFERENCES owners (id) ON DELETE {action});
-             INSERT INTO {child} VALUES (10, 1, {then}), (20, 2, {then})"
+             INSERT INTO {child} (id, owner_id, stamp) VALUES (10, 1, {then}), (20, 2, {then})"
         ));
     }
     link.sync();

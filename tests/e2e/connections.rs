@@ -115,5 +115,6 @@ fn tls_verified(link: Link) {
 }
 
 fn tls_unknown_authority(link: Link) {
-    assert_cannot_connect(link, &["certificate"], |url| verify_server(url, link.source));
+    let words = link.source.engine().tls().refusal;
+    assert_cannot_connect(link, words, |url| verify_server(url, link.source));
 }

@@ -11,8 +11,9 @@ pub fn register(suite: &mut Suite) {
 
 fn create_nodes(database: &Database, nullability: &str) {
     // Where the root is its own parent, a cascade shows any surviving row that is deleted along the
-    // way.
-    let action = if nullability == "NULL" { "NO ACTION" } else { "CASCADE" };
+    // way. SQL Server lets no cascade return to its own table.
+    let cascades = nullability != "NULL" && database.engine() != Engine::Mssql;
+    let action = if cascades { "CASCADE" } else { "NO ACTION" };
     database.execute(&format!(
         "CREATE TABLE nodes (id INTEGER PRIMARY KEY, parent INTEGER {nullability},
                              FOREIGN KEY (parent) REFERENCES nodes (id) ON DELETE {action})"

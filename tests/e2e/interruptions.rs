@@ -13,8 +13,8 @@ pub fn register(suite: &mut Suite) {
     );
     suite.story("c4_killed_in_a_first_load", Directions::ring(), c4_killed_in_a_first_load);
     suite.story("second_run_is_locked_out", from_servers(), second_run_is_locked_out);
-    suite.story("second_run_is_locked_out", from_postgres_to_mysql(), second_run_is_locked_out);
-    for directions in [from_servers().targets(Engine::is_server), from_postgres_to_mysql()] {
+    suite.story("second_run_is_locked_out", from_postgres_to_mssql(), second_run_is_locked_out);
+    for directions in [from_servers().targets(Engine::is_server), from_postgres_to_mssql()] {
         suite.story(
             "run_that_lost_its_lock_cannot_commit",
             directions,
@@ -23,11 +23,9 @@ pub fn register(suite: &mut Suite) {
     }
 }
 
-/// The ring reaches MySQL from SQLite, where nothing shows that a run is waiting.
-fn from_postgres_to_mysql() -> Directions {
-    Directions::all()
-        .sources(|source| source == Engine::Postgres)
-        .targets(|target| target == Engine::Mysql)
+/// The ring reaches SQL Server from SQLite, where nothing shows that a run is waiting.
+fn from_postgres_to_mssql() -> Directions {
+    Directions::only(Engine::Postgres, Engine::Mssql)
 }
 
 /// Creates `readings (id, level, stamp)` with rows at level 0 that share one stamp.
@@ -62,7 +60,7 @@ fn c4_killed_in_a_first_load(link: Link) {
     create_readings(link.source, 220_000);
     let has_rows = || {
         link.target.tables() == ["readings"]
-            && !link.target.rows("SELECT id FROM readings LIMIT 1").is_empty()
+            && link.target.rows("SELECT COUNT(*) FROM readings") != ["0"]
     };
     let mut run = link.start("sync");
     wait_until("a piece has arrived", || has_rows() || run.has_ended());

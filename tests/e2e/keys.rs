@@ -1,7 +1,7 @@
 //! Keys that engines sort differently, tables without one, identities, and awkward names.
 
 use itertools::Itertools;
-use rowtide_tests::{Directions, Link, Suite};
+use rowtide_tests::{Directions, Engine, Link, Suite};
 
 pub fn register(suite: &mut Suite) {
     suite.story("k1_guid_keys", Directions::ring(), k1_guid_keys);
@@ -72,7 +72,10 @@ fn k6_identity_stays_ahead(link: Link) {
     link.sync();
     assert_next_id_is_above(3);
 
-    link.source.execute("INSERT INTO tickets VALUES (500, 'd')");
+    if link.source.engine() == Engine::Mssql {
+        link.source.execute("SET IDENTITY_INSERT tickets ON");
+    }
+    link.source.execute("INSERT INTO tickets (id, title) VALUES (500, 'd')");
     link.sync();
     assert_next_id_is_above(500);
 }
@@ -114,6 +117,7 @@ fn defaults_and_not_null_are_carried_over(link: Link) {
         "CREATE TABLE jobs (id INTEGER PRIMARY KEY, tries INTEGER NOT NULL DEFAULT 3,
                             phase VARCHAR(9) DEFAULT 'new')",
     );
+    link.source.show_defaults_to_reader();
     link.sync().assert_changed(0, 0);
 
     link.target.execute("INSERT INTO jobs (id) VALUES (1)");

@@ -16,6 +16,7 @@ mod output;
 mod refusals;
 mod samples;
 mod sources;
+mod sql_server;
 mod types;
 mod unique_values;
 mod usage;
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
     suite.topic("output", output::register);
     suite.topic("verify", verify::register);
     suite.topic("sources", sources::register);
+    suite.topic("sql_server", sql_server::register);
     suite.topic("connections", connections::register);
     suite.topic("usage", usage::register);
     suite.run()

@@ -8,7 +8,9 @@ pub fn register(suite: &mut Suite) {
             .sources(|engine| engine.family() == source)
             .targets(|engine| engine.family() == target)
     };
-    for (source, declared) in [(Family::Postgres, "point"), (Family::Mysql, "geometry")] {
+    for (source, declared) in
+        [(Family::Postgres, "point"), (Family::Mysql, "geometry"), (Family::Mssql, "sql_variant")]
+    {
         let name = format!("unknown_type_{declared}");
         suite.story(&name, between(source, Family::Sqlite), move |link| {
             unknown_type(link, declared)
@@ -41,6 +43,19 @@ pub fn register(suite: &mut Suite) {
             Family::Mysql,
             Misfit::of("DATE", "2024-01-02", "'infinity'"),
         ),
+        ("nan", Family::Postgres, Family::Mssql, Misfit::of("{double}", "1.5", "'NaN'")),
+        (
+            "zero_date",
+            Family::Mysql,
+            Family::Mssql,
+            Misfit::of("DATE", "2024-01-02", "'0000-00-00'"),
+        ),
+        (
+            "year_10000",
+            Family::Postgres,
+            Family::Mssql,
+            Misfit::of("DATE", "2024-01-02", "'10000-01-01'"),
+        ),
         ("too_many_digits", Family::Postgres, Family::Mysql, Misfit::of("numeric", "1.5", "1e-31")),
     ] {
         suite.story(name, between(source, target), move |link| misfit.is_refused(link));
@@ -50,6 +65,21 @@ pub fn register(suite: &mut Suite) {
         "v4_outside_the_character_set",
         between(Family::Sqlite, Family::Mysql),
         v4_outside_the_character_set,
+    );
+    suite.story(
+        "v4_outside_the_code_page",
+        between(Family::Sqlite, Family::Mssql),
+        v4_outside_the_code_page,
+    );
+    suite.story(
+        "v4_emoji_count_double",
+        between(Family::Sqlite, Family::Mssql),
+        v4_emoji_count_double,
+    );
+    suite.story(
+        "v4_between_two_ticks",
+        between(Family::Postgres, Family::Mssql),
+        v4_between_two_ticks,
     );
     suite.story(
         "v8_text_in_an_integer_column",
@@ -117,13 +147,32 @@ impl Misfit {
 }
 
 fn v4_too_long(link: Link) {
-    link.target.execute(&create_parcels("VARCHAR(10)"));
+    link.target.execute(&create_parcels("{varchar}(10)"));
     Misfit::of("TEXT", "ten größen", "'eleven long'").is_refused(link);
 }
 
 fn v4_outside_the_character_set(link: Link) {
     link.target.execute(&create_parcels("VARCHAR(10) CHARACTER SET utf8mb3"));
     Misfit::of("TEXT", "Ωж", "'\u{1F600}'").is_refused(link);
+}
+
+/// Left to itself, SQL Server would store a look-alike or a question mark.
+fn v4_outside_the_code_page(link: Link) {
+    link.target.execute(&create_parcels("VARCHAR(10) COLLATE SQL_Latin1_General_CP1_CI_AS"));
+    Misfit::of("TEXT", "größe €", "'Ωж'").is_refused(link);
+}
+
+/// The length of an `nvarchar` is in UTF-16 units.
+fn v4_emoji_count_double(link: Link) {
+    link.target.execute(&create_parcels("NVARCHAR(3)"));
+    Misfit::of("TEXT", "a\u{1F600}", "'\u{1F600}\u{1F600}'").is_refused(link);
+}
+
+/// A `datetime` counts in 300ths of a second.
+fn v4_between_two_ticks(link: Link) {
+    link.target.execute(&create_parcels("DATETIME"));
+    Misfit::of("timestamp(3)", "2024-01-02 03:04:05.007", "'2024-01-02 03:04:05.005'")
+        .is_refused(link);
 }
 
 fn v8_text_in_an_integer_column(link: Link) {

@@ -1,4 +1,4 @@
-//! Whole databases, loaded, changed and synced again: Chinook, and the shop of the README.
+//! Whole databases, loaded, changed and synced again: Chinook, Northwind, and the README's shop.
 
 use std::fs;
 use std::path::PathBuf;
@@ -7,13 +7,38 @@ use itertools::Itertools;
 use rowtide_tests::{Database, Directions, Engine, Link, Need, Suite, checkout};
 
 pub fn register(suite: &mut Suite) {
-    suite.story_needing(&[Need::Path(chinook_folder())], "chinook", Directions::all(), chinook);
+    suite.story_needing(&[Need::Path(folder("chinook"))], "chinook", Directions::all(), chinook);
+    suite.story_needing(
+        &[Need::Path(folder("northwind"))],
+        "northwind",
+        Directions::out_of(Engine::Mssql),
+        northwind,
+    );
     suite.story("shop", Directions::each_target(), shop);
     suite.trial("shop_file_matches_its_script", &[], shop_file_matches_its_script);
 }
 
-fn chinook_folder() -> PathBuf {
-    checkout().join("../shared/samples/chinook")
+fn folder(sample: &str) -> PathBuf {
+    checkout().join("../shared/samples").join(sample)
+}
+
+/// Runs what a sample's script says about tables and rows. SQL Server's come in batches, which end
+/// at a line `GO`.
+fn install(sample: &str, database: &Database) {
+    let file = format!("{:?}.sql", database.engine().family()).to_lowercase();
+    let script = fs::read_to_string(folder(sample).join(file)).expect("the sample's script");
+    // What comes before the first table would drop and create a database of its own.
+    let lines = script[script.find("CREATE TABLE").expect("a table")..].split_inclusive('\n');
+    for batch in lines.collect_vec().split(|line| line.trim().eq_ignore_ascii_case("GO")) {
+        let batch = batch.concat();
+        let opening = batch.trim().to_lowercase();
+        let is_code = ["create view", "create procedure", "if exists"]
+            .iter()
+            .any(|words| opening.starts_with(words));
+        if !is_code && !opening.is_empty() {
+            database.execute(&batch);
+        }
+    }
 }
 
 /// 4 inserts, 12 updates and 19 deletes.
@@ -31,10 +56,7 @@ const CHINOOK_CHANGES: &str = r#"
     DELETE FROM "PlaylistTrack" WHERE "PlaylistId" = 16"#;
 
 fn chinook(link: Link) {
-    let file = format!("{:?}.sql", link.source.engine().family()).to_lowercase();
-    let script = fs::read_to_string(chinook_folder().join(file)).expect("the script of Chinook");
-    // What comes before the first table would drop and create a database of its own.
-    link.source.execute(&script[script.find("CREATE TABLE").expect("a table")..]);
+    install("chinook", link.source);
     assert_first_load(link, 15_607, 11);
 
     let in_snake_case = link.source.tables().contains(&"playlist_track".to_owned());
@@ -56,6 +78,26 @@ fn snake_case_names(sql: &str) -> String {
         .enumerate()
         .map(|(at, part)| if at % 2 == 1 { snake_case(part) } else { part.to_owned() })
         .collect()
+}
+
+/// 3 inserts, 14 updates and 4 deletes.
+const NORTHWIND_CHANGES: &str = r#"
+    INSERT INTO Customers (CustomerID, CompanyName) VALUES (N'ΩMEGA', N'Ωμέγα');
+    INSERT INTO Orders (CustomerID, OrderDate, Freight)
+        VALUES (N'ΩMEGA', '1998-05-07T08:09:10.997', 12.3456);
+    INSERT INTO "Order Details" SELECT MAX(OrderID), 1, 18.0001, 2, 0.05 FROM Orders;
+    UPDATE Products SET UnitPrice = UnitPrice + 0.0125 WHERE CategoryID = 1;
+    UPDATE Categories SET Picture = 0x00ff, Description = NULL WHERE CategoryID = 2;
+    UPDATE Employees SET ReportsTo = 1, Notes = N'Moved to Ålesund' WHERE EmployeeID = 9;
+    DELETE FROM "Order Details" WHERE OrderID = 10248;
+    DELETE FROM Orders WHERE OrderID = 10248"#;
+
+fn northwind(link: Link) {
+    install("northwind", link.source);
+    assert_first_load(link, 3308, 13);
+
+    link.source.execute(NORTHWIND_CHANGES);
+    assert_catches_up(link, 17, 4);
 }
 
 fn shop(link: Link) {

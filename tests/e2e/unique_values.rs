@@ -32,9 +32,9 @@ const SWAP_THE_FIRST_TWO: &str = "UPDATE accounts SET handle = 'x', seat = 99 WH
 /// Gives the target a column and a cascading child of its own, which a delete and re-insert would
 /// lose.
 fn annotate(target: &Database) {
+    target.execute("ALTER TABLE accounts ADD remark VARCHAR(9)");
     target.execute(
-        "ALTER TABLE accounts ADD remark VARCHAR(9);
-         UPDATE accounts SET remark = 'was ' || handle;
+        "UPDATE accounts SET remark = CONCAT('was ', handle);
          CREATE TABLE badges (account_id INTEGER,
                               FOREIGN KEY (account_id) REFERENCES accounts (id) ON DELETE CASCADE);
          INSERT INTO badges VALUES (1), (2)",

@@ -64,6 +64,7 @@ fn malformed_urls(link: Link) {
         ("oracle://app:Zq7x@127.0.0.1/shop", &["oracle"][..]),
         ("postgres://app:Zq7x@127.0.0.1:port/shop", &[]),
         ("mysql://app:Zq7x/d#e%fKx9w@127.0.0.1:port/shop", &[]),
+        ("mssql://app:Zq7x@127.0.0.1:port/shop", &[]),
         ("no URL at all", &[]),
         ("env:ROWTIDE_TEST_UNSET", &["ROWTIDE_TEST_UNSET"]),
     ] {

@@ -82,7 +82,7 @@ impl Database {
     #[must_use]
     pub fn begin(&self, sql: &str) -> Session {
         let session = self.session();
-        session.execute(&format!("BEGIN; {sql}"));
+        session.execute(&format!("{{begin}}; {sql}"));
         session
     }
 
@@ -95,7 +95,7 @@ impl Database {
     /// Inserts one row per number, with the values that `row` lists.
     #[track_caller]
     pub fn fill(&self, table: &str, numbers: RangeInclusive<u32>, row: impl Fn(u32) -> String) {
-        self.execute("BEGIN");
+        self.execute("{begin}");
         for chunk in &numbers.chunks(1000) {
             self.execute(&format!("INSERT INTO {table} VALUES ({})", chunk.map(&row).join("), (")));
         }

@@ -21,17 +21,32 @@ impl Directions {
 
     /// Every engine as source, for a story about reading.
     pub fn each_source() -> Self {
-        Self::all().targets(|target| target == Sqlite)
+        Self::toward(Sqlite)
     }
 
     /// Every engine as target, for a story about writing.
     pub fn each_target() -> Self {
-        Self::all().sources(|source| source == Sqlite)
+        Self::out_of(Sqlite)
+    }
+
+    /// One engine to every engine.
+    pub fn out_of(engine: Engine) -> Self {
+        Self::all().sources(|source| source == engine)
+    }
+
+    /// Every engine to one engine.
+    pub fn toward(engine: Engine) -> Self {
+        Self::all().targets(|target| target == engine)
+    }
+
+    /// Just one pair.
+    pub fn only(source: Engine, target: Engine) -> Self {
+        Self(vec![(source, target)])
     }
 
     /// SQLite to itself, for a story in which the engine plays no part.
     pub fn sqlite() -> Self {
-        Self(vec![(Sqlite, Sqlite)])
+        Self::only(Sqlite, Sqlite)
     }
 
     /// Every engine to itself.

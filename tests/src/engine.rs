@@ -1,6 +1,7 @@
 //! The engines under test. All that differs between them is behind [`Dialect`], one module per
 //! family.
 
+mod mssql;
 mod mysql;
 mod postgres;
 mod sqlite;
@@ -15,6 +16,7 @@ use url::Url;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Sqlite,
+    Mssql,
     Mysql,
     Postgres,
     Mariadb,
@@ -24,6 +26,7 @@ pub enum Engine {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
     Sqlite,
+    Mssql,
     Mysql,
     Postgres,
 }
@@ -35,12 +38,15 @@ pub struct Tls {
     pub verified: &'static str,
     /// The name of the parameter that takes the file of a certificate authority.
     pub authority: &'static str,
+    /// What the error for a certificate of an unknown authority must mention.
+    pub refusal: &'static [&'static str],
 }
 
 impl Engine {
     /// Every engine. Neighbours are of different families, which makes a ring of them worth
     /// running.
-    pub const ALL: [Self; 4] = [Self::Sqlite, Self::Mysql, Self::Postgres, Self::Mariadb];
+    pub const ALL: [Self; 5] =
+        [Self::Sqlite, Self::Mssql, Self::Mysql, Self::Postgres, Self::Mariadb];
 
     /// The name in the names of trials.
     pub fn name(self) -> String {
@@ -50,6 +56,7 @@ impl Engine {
     pub fn family(self) -> Family {
         match self {
             Self::Sqlite => Family::Sqlite,
+            Self::Mssql => Family::Mssql,
             Self::Mysql | Self::Mariadb => Family::Mysql,
             Self::Postgres => Family::Postgres,
         }
@@ -78,6 +85,7 @@ impl Engine {
     pub(crate) fn dialect(self) -> &'static Dialect {
         match self.family() {
             Family::Sqlite => &sqlite::DIALECT,
+            Family::Mssql => &mssql::DIALECT,
             Family::Mysql => &mysql::DIALECT,
             Family::Postgres => &postgres::DIALECT,
         }
@@ -95,7 +103,8 @@ pub(crate) struct Dialect {
     pub words: &'static [(&'static str, &'static str)],
     /// Lists the tables' names.
     pub tables: &'static str,
-    /// Lists keys, indexes and foreign keys as kind, table, columns and parent table.
+    /// Lists each column of each key, index and foreign key: the kind, the table, something that
+    /// tells the table's constraints apart, the parent table, the column's position and its name.
     pub constraints: &'static str,
     pub server: Option<Server>,
 }
@@ -106,12 +115,18 @@ pub(crate) struct Server {
     /// Creates the database and its logins, both with `{password}`.
     pub create: &'static [&'static str],
     /// Completes the reader's grants, in a story's session.
-    pub grant_select: Option<&'static str>,
+    pub grant_select: &'static [&'static str],
+    /// Lists the ids of the connections that must end before `drop` can succeed.
+    pub occupants: Option<&'static str>,
     pub drop: &'static [&'static str],
     /// The URL of a story's sessions, given that of the owner.
     pub session_url: fn(superuser: Url, owner: Url) -> Url,
     /// Lets the reader see the open transactions of other logins.
     pub show_transactions: &'static str,
+    /// Lets the reader see columns' defaults, where SELECT does not, in a story's session.
+    pub show_defaults: Option<&'static str>,
+    /// Present where snapshots are an option of each database.
+    pub snapshots: Option<Switch>,
     /// Keeps everyone else from reading `{table}` until the session ends.
     pub lock_table: &'static str,
     /// Lists the ids of rowtide's connections.
@@ -123,6 +138,14 @@ pub(crate) struct Server {
     /// Ends the connection `{id}`.
     pub disconnect: &'static str,
     pub tls: Tls,
+}
+
+/// An option of a database, read and set in a story's session.
+pub(crate) struct Switch {
+    /// Gives 1 or 0.
+    pub state: &'static str,
+    pub on: &'static str,
+    pub off: &'static str,
 }
 
 /// The cells of a row as text, with `None` for NULL.

@@ -1,6 +1,5 @@
 //! Turns stories into trials, one per direction, and says which were left out and why.
 
-use std::collections::BTreeSet;
 use std::env;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,6 +16,9 @@ use crate::link::Link;
 /// Names the certificate authority that signed the servers' certificate for `localhost`.
 pub const CA_VARIABLE: &str = "ROWTIDE_TEST_CA_FILE";
 
+/// Is 1 if the SQL Server of the tests is the stand-in.
+const STAND_IN_VARIABLE: &str = "ROWTIDE_TEST_MSSQL_STAND_IN";
+
 /// Something without which a trial is left out.
 #[derive(Clone)]
 pub enum Need {
@@ -24,21 +26,23 @@ pub enum Need {
     Engine(Engine),
     Variable(&'static str),
     Path(PathBuf),
+    /// Something of SQL Server that its stand-in does not model. Only trials with that engine need
+    /// it.
+    Microsoft(&'static str),
 }
 
 impl Need {
-    /// The variable or path that is missing, if any.
+    /// What is missing, if anything.
     fn missing(&self) -> Option<String> {
         let unset = |variable: &String| env::var_os(variable).is_none_or(|value| value.is_empty());
+        let is_on = |variable| env::var(variable).is_ok_and(|value| value == "1");
         match self {
-            Self::Engine(_)
-                if env::var("ROWTIDE_TEST_REQUIRE_SERVERS").is_ok_and(|value| value == "1") =>
-            {
-                None
-            }
+            Self::Engine(_) if is_on("ROWTIDE_TEST_REQUIRE_SERVERS") => None,
             Self::Engine(engine) => engine.variable().filter(unset),
             Self::Variable(variable) => Some(variable.to_string()).filter(unset),
             Self::Path(path) => (!path.exists()).then(|| path.display().to_string()),
+            Self::Microsoft(feature) => is_on(STAND_IN_VARIABLE)
+                .then(|| format!("{feature}, which the stand-in for SQL Server lacks")),
         }
     }
 }
@@ -78,13 +82,16 @@ impl Suite {
     ) {
         for (source, target) in directions.0 {
             let story = story.clone();
-            let needs = [needs, &[Need::Engine(source), Need::Engine(target)]].concat();
+            let mut needs = [needs, &[Need::Engine(source), Need::Engine(target)]].concat();
+            if ![source, target].contains(&Engine::Mssql) {
+                needs.retain(|need| !matches!(need, Need::Microsoft(_)));
+            }
             self.trial(
                 &format!("{name}::{}_to_{}", source.name(), target.name()),
                 &needs,
                 move || {
                     story(Link {
-                        source: &Database::create(source),
+                        source: &with_snapshots(source),
                         target: &Database::create(target),
                         options: "",
                     });
@@ -102,7 +109,7 @@ impl Suite {
         for engine in Engine::ALL {
             let test = test.clone();
             let name = format!("{name}::{}", engine.name());
-            self.trial(&name, &[Need::Engine(engine)], move || test(&Database::create(engine)));
+            self.trial(&name, &[Need::Engine(engine)], move || test(&with_snapshots(engine)));
         }
     }
 
@@ -126,16 +133,24 @@ impl Suite {
         let (trials, missing): (Vec<_>, Vec<_>) = self.trials.into_iter().unzip();
         let selected =
             trials.iter().zip(missing).filter(|(trial, _)| !arguments.is_filtered_out(trial));
-        let missing: BTreeSet<_> = selected.flat_map(|(_, missing)| missing).collect();
+        let missing = selected.flat_map(|(_, missing)| missing).counts();
 
         let conclusion = libtest_mimic::run(&arguments, trials);
         if conclusion.num_ignored > 0 {
-            let (count, missing) = (conclusion.num_ignored, missing.iter().join(", "));
-            println!(
-                "{count} tests were left out for want of {missing}; \
-                 `cargo xtask test` provides the servers\n"
-            );
+            println!("{} tests were left out:", conclusion.num_ignored);
+            for (need, count) in missing.iter().sorted() {
+                println!("{count:>6} for want of {need}");
+            }
+            println!("tests/README.md says how to provide these\n");
         }
         conclusion.exit_code()
     }
+}
+
+/// A database that can be read while a story holds a transaction open. A mere target keeps the
+/// server's default.
+fn with_snapshots(engine: Engine) -> Database {
+    let database = Database::create(engine);
+    database.allow_snapshots(true);
+    database
 }

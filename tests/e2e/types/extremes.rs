@@ -1,8 +1,8 @@
-//! The ordinary types of each family of engines, each with a low and a high value.
+//! The types of each family of engines, each with a low and a high value.
 
 use rowtide_tests::{Engine, Family};
 
-use self::Kind::{Float, Hex, Instant, Plain};
+use self::Kind::{Float, Hex, Instant, Money, Plain, Spatial, Unicode};
 
 /// A type and two of its values, spelled as they read back. An *end* picks one of them, or NULL.
 pub struct Extremes {
@@ -15,25 +15,43 @@ pub struct Extremes {
 enum Kind {
     /// Written in quotes, and the same on every engine.
     Plain,
-    /// Written as `X'00ff'`.
+    /// Written as `X'00ff'` or `0x00ff`.
     Hex,
     /// Read as a double, since MySQL prints only six digits of a float.
     Float,
     /// In UTC, and shown with its offset where the engine keeps one.
     Instant,
+    /// Read from SQL Server as a decimal, since tiberius would make a double of it.
+    Money,
+    /// Read from SQL Server as `nvarchar`, since tiberius cannot decode it.
+    Unicode,
+    /// Written as [`Hex`], and read from SQL Server as `varbinary`.
+    Spatial,
 }
 
 impl Extremes {
-    pub fn literal(&self, end: Option<usize>) -> String {
+    pub fn literal(&self, end: Option<usize>, engine: Engine) -> String {
         match end.map(|end| self.values[end]) {
             None => "NULL".to_owned(),
-            Some(value) if self.kind == Hex => format!("X'{}'", value.trim_start_matches(r"\x")),
-            Some(value) => format!("'{value}'"),
+            Some(value) if matches!(self.kind, Hex | Spatial) => {
+                match (engine, value.trim_start_matches(r"\x")) {
+                    (Engine::Mssql, digits) => format!("0x{digits}"),
+                    (_, digits) => format!("X'{digits}'"),
+                }
+            }
+            Some(value) => format!("{{N}}'{value}'"),
         }
     }
 
-    pub fn reading(&self, column: &str) -> String {
-        if self.kind == Float { format!("CAST({column} AS {{double}})") } else { column.to_owned() }
+    pub fn reading(&self, column: &str, engine: Engine) -> String {
+        let read_as = match (self.kind, engine) {
+            (Float, _) => "{double}",
+            (Money, Engine::Mssql) => "decimal(19, 4)",
+            (Unicode, Engine::Mssql) => "nvarchar(4000)",
+            (Spatial, Engine::Mssql) => "varbinary(max)",
+            _ => return column.to_owned(),
+        };
+        format!("CAST({column} AS {read_as})")
     }
 
     pub fn shown(&self, end: Option<usize>, engine: Engine) -> String {
@@ -45,28 +63,54 @@ impl Extremes {
 
 pub fn of(family: Family) -> Vec<Extremes> {
     let own = match family {
-        Family::Sqlite => SQLITE,
-        Family::Mysql => MYSQL,
-        Family::Postgres => POSTGRES,
+        Family::Sqlite => [OUTSIDE_MSSQL, SQLITE],
+        Family::Mssql => [&[], MSSQL],
+        Family::Mysql => [OUTSIDE_MSSQL, MYSQL],
+        Family::Postgres => [OUTSIDE_MSSQL, POSTGRES],
     };
-    let rows = STANDARD.iter().chain(own);
-    rows.map(|&(declared, kind, low, high)| Extremes { declared, values: [low, high], kind })
-        .collect()
+    STANDARD.iter().chain(own.into_iter().flatten()).map(Extremes::from).collect()
+}
+
+/// Types of SQL Server that make the journey to another engine and back together.
+pub struct Group {
+    pub name: &'static str,
+    /// What the stand-in would need for them.
+    pub unmodelled: Option<&'static str>,
+    rows: &'static [Row],
+}
+
+impl Group {
+    const fn of(name: &'static str, rows: &'static [Row]) -> Self {
+        Self { name, unmodelled: None, rows }
+    }
+
+    pub fn types(&self) -> Vec<Extremes> {
+        self.rows.iter().map(Extremes::from).collect()
+    }
 }
 
 type Row = (&'static str, Kind, &'static str, &'static str);
 
+impl From<&Row> for Extremes {
+    fn from(&(declared, kind, low, high): &Row) -> Self {
+        Self { declared, values: [low, high], kind }
+    }
+}
+
 const STANDARD: &[Row] = &[
     ("SMALLINT", Plain, "-32768", "32767"),
     ("BIGINT", Plain, "-9223372036854775808", "9223372036854775807"),
-    ("BOOLEAN", Plain, "0", "1"),
     ("DOUBLE PRECISION", Plain, "-1.7976931348623157e308", "2.2250738585072014e-308"),
     ("DOUBLE PRECISION", Plain, "0.1", "0.30000000000000004"),
     ("DECIMAL(15, 2)", Plain, "-9999999999999.99", "0.01"),
+    ("{text}", Plain, "007", "1e3"),
+    ("DATE", Plain, "0001-01-01", "9999-12-31"),
+];
+
+const OUTSIDE_MSSQL: &[Row] = &[
+    ("BOOLEAN", Plain, "0", "1"),
     ("CHAR(3)", Plain, "abc", "ΩΩΩ"),
     ("VARCHAR(4)", Plain, "", "😀😀😀😀"),
-    ("TEXT", Plain, "007", "1e3"),
-    ("DATE", Plain, "0001-01-01", "9999-12-31"),
 ];
 
 const SQLITE: &[Row] = &[
@@ -83,6 +127,21 @@ const WIDE_DECIMAL: Row = (
     "-9999999999999999999999999.9999999999999",
     "1234567890123456789012345.0000000000001",
 );
+
+/// The rest are in [`MSSQL_GROUPS`].
+const MSSQL: &[Row] = &[
+    ("bit", Plain, "0", "1"),
+    ("tinyint", Plain, "0", "255"),
+    ("int", Plain, "-2147483648", "2147483647"),
+    ("real", Float, "-3.4028234663852886e38", "16777215"),
+    WIDE_DECIMAL,
+    ("nchar(3)", Plain, "abc", "ΩΩΩ"),
+    ("nvarchar(8)", Plain, "", "😀😀😀😀"),
+    ("binary(2)", Hex, r"\x0000", r"\xff20"),
+    ("varbinary(4)", Hex, r"\x", r"\x00ff5c27"),
+    ("time(6)", Plain, "00:00:00", "23:59:59.999999"),
+    ("datetime2(6)", Plain, "0001-01-01 00:00:00", "9999-12-31 23:59:59.999999"),
+];
 
 const MYSQL: &[Row] = &[
     ("TINYINT", Plain, "-128", "127"),
@@ -126,4 +185,103 @@ const POSTGRES: &[Row] = &[
     ("time", Plain, "00:00:00", "23:59:59.999999"),
     ("timestamp", Plain, "0001-01-01 00:00:00", "9999-12-31 23:59:59.999999"),
     ("timestamptz", Instant, "1000-01-01 00:00:00", "9999-12-31 23:59:59.999999"),
+];
+
+pub const MSSQL_GROUPS: &[Group] = &[
+    Group::of("ordinary", MSSQL),
+    Group::of(
+        "exact_numbers",
+        &[
+            ("money", Money, "-922337203685477.5808", "922337203685477.5807"),
+            ("smallmoney", Money, "-214748.3648", "214748.3647"),
+            (
+                "decimal(38, 0)",
+                Plain,
+                "-99999999999999999999999999999999999999",
+                "99999999999999999999999999999999999999",
+            ),
+            (
+                "numeric(38, 30)",
+                Plain,
+                "-99999999.999999999999999999999999999999",
+                "0.000000000000000000000000000001",
+            ),
+        ],
+    ),
+    Group::of(
+        "coarse_times",
+        &[
+            ("datetime", Plain, "1753-01-01 00:00:00.003", "9999-12-31 23:59:59.997"),
+            ("datetime", Plain, "1899-12-31 23:59:59.993", "1900-01-01 00:00:00.007"),
+            ("smalldatetime", Plain, "1900-01-01 00:00:00", "2079-06-06 23:59:00"),
+            ("datetime2(0)", Plain, "0001-01-01 00:00:00", "9999-12-31 23:59:59"),
+            ("time(0)", Plain, "00:00:00", "23:59:59"),
+            ("date", Plain, "0001-01-01", "9999-12-31"),
+        ],
+    ),
+    Group::of(
+        "guids",
+        &[(
+            "uniqueidentifier",
+            Plain,
+            "00112233-4455-6677-8899-aabbccddeeff",
+            "ffffffff-ffff-ffff-ffff-ffffffffffff",
+        )],
+    ),
+    Group::of(
+        "padding",
+        &[
+            ("char(4)", Plain, "    ", "ab  "),
+            ("nchar(4)", Plain, "    ", " Ω  "),
+            ("varchar(4)", Plain, " ", "ab  "),
+            ("binary(4)", Hex, r"\x00000000", r"\xff000000"),
+        ],
+    ),
+    Group::of(
+        "large_objects",
+        &[
+            ("varchar(max)", Plain, "", "größe"),
+            ("nvarchar(max)", Plain, "", "Ωж😀"),
+            ("varbinary(max)", Hex, r"\x", r"\x00ff5c27"),
+            ("text", Plain, "", "größe"),
+            ("ntext", Plain, "", "Ωж😀"),
+            ("image", Hex, r"\x", r"\x00ff5c27"),
+        ],
+    ),
+    Group::of(
+        "code_pages",
+        &[
+            ("varchar(4) COLLATE SQL_Latin1_General_CP1_CI_AS", Unicode, "", "€ßÿŒ"),
+            ("varchar(4) COLLATE Cyrillic_General_CI_AS", Unicode, "", "ЖжЁё"),
+            ("varchar(4) COLLATE Japanese_CI_AS", Unicode, "", "表示"),
+        ],
+    ),
+    Group::of(
+        "code_pages_that_tiberius_lacks",
+        &[
+            ("char(4) COLLATE SQL_Latin1_General_CP437_CI_AS", Unicode, "    ", "Ω░╬é"),
+            ("varchar(4) COLLATE SQL_Latin1_General_CP850_CI_AS", Unicode, "", "Øð░é"),
+            ("varchar(8) COLLATE Latin1_General_100_CI_AS_SC_UTF8", Unicode, "", "Ωж😀"),
+        ],
+    ),
+    Group::of("xml", &[("xml", Plain, "<a/>", r#"text<b c="1">Ω &amp; 😀</b>"#)]),
+    Group::of("hierarchyid", &[("hierarchyid", Unicode, "/", "/1/-2.5/300/")]),
+    // Points, in SQL Server's own format: the SRID, a version, flags and two doubles.
+    Group::of(
+        "spatial",
+        &[
+            (
+                "geometry",
+                Spatial,
+                r"\x00000000010c00000000000000000000000000000000",
+                r"\x00000000010c00000000000008400000000000001040",
+            ),
+            (
+                "geography",
+                Spatial,
+                r"\xe6100000010c00000000008056c000000000008066c0",
+                r"\xe6100000010c00000000008056400000000000806640",
+            ),
+        ],
+    ),
 ];

@@ -30,13 +30,17 @@ impl Database {
     /// -> parent`.
     pub fn constraints(&self) -> BTreeSet<String> {
         let rows = self.main_session().cells(self.engine.dialect().constraints);
-        rows.into_iter()
-            .map(|cells| match cells.into_iter().flatten().collect_vec().as_slice() {
-                [kind, table, columns] => format!("{kind} {table}({columns})"),
-                [kind, table, columns, parent] => format!("{kind} {table}({columns}) -> {parent}"),
-                other => panic!("not a constraint: {other:?}"),
-            })
-            .collect()
+        let columns = rows.into_iter().map(|cells| {
+            let cells = cells.into_iter().map(Option::unwrap_or_default).collect_array();
+            let [kind, table, id, parent, position, column] = cells.expect("six cells");
+            ([kind, table, id, parent], (position.parse::<u32>().expect("a position"), column))
+        });
+        let spell = |([kind, table, _, parent], columns): ([String; 4], Vec<(u32, String)>)| {
+            let columns = columns.into_iter().sorted().map(|(_, column)| column).join(",");
+            let arrow = if parent.is_empty() { "" } else { " -> " };
+            format!("{kind} {table}({columns}){arrow}{parent}")
+        };
+        columns.into_group_map().into_iter().map(spell).collect()
     }
 
     /// Asserts that a query gives exactly these rows, in any order.

@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
+use anyhow::Result;
 use url::{Url, form_urlencoded};
 
 use super::{Database, PASSWORD};
@@ -20,9 +21,33 @@ impl Database {
         });
     }
 
+    /// Lets the login of [`Self::reader_url`] see the defaults of columns.
+    pub fn show_defaults_to_reader(&self) {
+        if let Some(grant) = self.engine.dialect().server.as_ref().and_then(|it| it.show_defaults) {
+            self.execute(&self.named(grant));
+        }
+    }
+
+    /// The name of the login of [`Self::reader_url`].
+    pub fn reader(&self) -> String {
+        self.named("{db}_reader")
+    }
+
+    /// Allows or forbids snapshots, where the engine leaves that to each database.
+    pub fn allow_snapshots(&self, allowed: bool) {
+        let server = self.engine.dialect().server.as_ref();
+        if let Some(switch) = server.and_then(|server| server.snapshots.as_ref())
+            && (self.rows(switch.state) == ["1"]) != allowed
+        {
+            self.execute(if allowed { switch.on } else { switch.off });
+        }
+    }
+
     /// Keeps everyone from reading a table until the returned session is dropped.
     #[must_use]
     pub fn lock_table(&self, table: &str) -> Session {
+        // SQL Server's snapshots read past every lock that leaves the catalog readable.
+        self.allow_snapshots(false);
         let session = self.session();
         session.execute(&self.engine.server().lock_table.replace("{table}", table));
         session
@@ -44,11 +69,10 @@ impl Database {
 
     /// Ends the connection that holds rowtide's lock on this target, as a network fault would.
     pub fn cut_lock_connection(&self) {
-        let server = self.engine.server();
-        let holders = self.connections(server.holds_lock);
+        let holders = self.connections(self.engine.server().holds_lock);
         assert!(!holders.is_empty(), "no connection holds the lock");
         for id in &holders {
-            self.as_superuser(|session| session.execute(&server.disconnect.replace("{id}", id)));
+            self.disconnect(id).expect("the end of a connection");
         }
         wait_until("the lock is free", || {
             self.connections("1 = 1").iter().all(|id| !holders.contains(id))
@@ -62,7 +86,7 @@ impl Database {
                 session.execute(&self.named(sql).replace("{password}", PASSWORD));
             }
         });
-        if let Some(grant) = server.grant_select {
+        for grant in server.grant_select {
             self.execute(&self.named(grant));
         }
     }
@@ -70,6 +94,7 @@ impl Database {
     /// Reports a failure without panicking, since this also runs while a failed story unwinds.
     pub(super) fn drop_from_server(&self) {
         let dropped = catch_unwind(AssertUnwindSafe(|| {
+            self.vacate();
             for sql in self.engine.server().drop {
                 self.as_superuser(|session| session.execute(&self.named(sql)));
             }
@@ -91,6 +116,23 @@ impl Database {
     pub(super) fn session_url(&self) -> String {
         (self.engine.server().session_url)(self.engine.superuser_url(), self.login_url("owner"))
             .into()
+    }
+
+    fn vacate(&self) {
+        let Some(query) = self.engine.server().occupants else { return };
+        wait_until("the database is vacant", || {
+            let occupants = self.as_superuser(|session| session.rows(&self.named(query)));
+            for id in &occupants {
+                // It may have closed by itself in the meantime.
+                let _ = self.disconnect(id);
+            }
+            occupants.is_empty()
+        });
+    }
+
+    fn disconnect(&self, id: &str) -> Result<()> {
+        let sql = self.engine.server().disconnect.replace("{id}", id);
+        self.as_superuser(|session| session.try_execute(&sql))
     }
 
     fn connections(&self, condition: &str) -> Vec<String> {

@@ -11,29 +11,31 @@ use super::{Cells, Client, Dialect, RUNTIME, Server, Tls, bytes_text, float_text
 pub(super) static DIALECT: Dialect = Dialect {
     connect,
     words: &[
+        ("{N}", ""),
+        ("{begin}", "BEGIN"),
         ("{double}", "DOUBLE"),
         ("{identity}", "INT AUTO_INCREMENT PRIMARY KEY"),
         ("{kept_stamp}", "DATETIME NULL DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP"),
         ("{now}", "CURRENT_TIMESTAMP(6)"),
         ("{precise_stamp}", "DATETIME(6)"),
         ("{stamp}", "DATETIME"),
+        ("{text}", "TEXT"),
         ("{uuid}", "CHAR(36)"),
+        ("{varchar}", "VARCHAR"),
     ],
     tables: "SELECT CONVERT(table_name USING utf8mb4) FROM information_schema.tables
              WHERE table_schema = DATABASE()",
     constraints: "
         SELECT IF(index_name = 'PRIMARY', 'primary key', IF(non_unique, 'index', 'unique')),
-               CONVERT(table_name USING utf8mb4), GROUP_CONCAT(column_name ORDER BY seq_in_index),
-               NULL
+               CONVERT(table_name USING utf8mb4), CONVERT(index_name USING utf8mb4), NULL,
+               seq_in_index, CONVERT(column_name USING utf8mb4)
         FROM information_schema.statistics WHERE table_schema = DATABASE()
-        GROUP BY table_name, index_name, non_unique
         UNION ALL
         SELECT 'foreign key', CONVERT(table_name USING utf8mb4),
-               GROUP_CONCAT(column_name ORDER BY ordinal_position),
-               CONVERT(referenced_table_name USING utf8mb4)
+               CONVERT(constraint_name USING utf8mb4), CONVERT(referenced_table_name USING utf8mb4),
+               ordinal_position, CONVERT(column_name USING utf8mb4)
         FROM information_schema.key_column_usage
-        WHERE table_schema = DATABASE() AND referenced_table_name IS NOT NULL
-        GROUP BY table_name, constraint_name, referenced_table_name",
+        WHERE table_schema = DATABASE() AND referenced_table_name IS NOT NULL",
     server: Some(Server {
         create: &[
             "CREATE DATABASE {db} CHARACTER SET utf8mb4",
@@ -41,7 +43,8 @@ pub(super) static DIALECT: Dialect = Dialect {
                  {db}_reader IDENTIFIED BY '{password}'",
             "GRANT ALL ON {db}.* TO {db}_owner; GRANT SELECT ON {db}.* TO {db}_reader",
         ],
-        grant_select: None,
+        grant_select: &[],
+        occupants: None,
         drop: &["DROP DATABASE IF EXISTS {db}", "DROP USER IF EXISTS {db}_owner, {db}_reader"],
         // Only its login tells a story's connection from rowtide's.
         session_url: |mut superuser, owner| {
@@ -49,6 +52,8 @@ pub(super) static DIALECT: Dialect = Dialect {
             superuser
         },
         show_transactions: "GRANT PROCESS ON *.* TO {db}_reader",
+        show_defaults: None,
+        snapshots: None,
         lock_table: "LOCK TABLES {table} WRITE",
         connections: "SELECT id FROM information_schema.processlist
                       WHERE user IN ('{db}_owner', '{db}_reader')",
@@ -64,6 +69,7 @@ pub(super) static DIALECT: Dialect = Dialect {
             unverified: "ssl-mode=required",
             verified: "ssl-mode=verify_identity",
             authority: "ssl-ca",
+            refusal: &["certificate"],
         },
     }),
 };

@@ -11,28 +11,31 @@ use super::{Cells, Client, Dialect, bytes_text, float_text};
 pub(super) static DIALECT: Dialect = Dialect {
     connect,
     words: &[
+        ("{N}", ""),
+        ("{begin}", "BEGIN"),
         ("{double}", "DOUBLE"),
         ("{identity}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
         ("{kept_stamp}", "DATETIME"),
         ("{now}", "CURRENT_TIMESTAMP"),
         ("{precise_stamp}", "TEXT"),
         ("{stamp}", "DATETIME"),
+        ("{text}", "TEXT"),
         ("{uuid}", "CHAR(36)"),
+        ("{varchar}", "VARCHAR"),
     ],
     tables: "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
     constraints: r#"
-        SELECT 'primary key', t.name, group_concat(c.name, ',' ORDER BY c.pk), NULL
+        SELECT 'primary key', t.name, 0, NULL, c.pk, c.name
         FROM sqlite_schema t, pragma_table_info(t.name) c
-        WHERE t.type = 'table' AND c.pk > 0 GROUP BY t.name
+        WHERE t.type = 'table' AND c.pk > 0
         UNION ALL
-        SELECT iif(i."unique", 'unique', 'index'), t.name,
-               group_concat(c.name, ',' ORDER BY c.seqno), NULL
+        SELECT iif(i."unique", 'unique', 'index'), t.name, i.name, NULL, c.seqno, c.name
         FROM sqlite_schema t, pragma_index_list(t.name) i, pragma_index_info(i.name) c
-        WHERE t.type = 'table' AND i.origin <> 'pk' GROUP BY t.name, i.name
+        WHERE t.type = 'table' AND i.origin <> 'pk'
         UNION ALL
-        SELECT 'foreign key', t.name, group_concat(f."from", ',' ORDER BY f.seq), f."table"
+        SELECT 'foreign key', t.name, f.id, f."table", f.seq, f."from"
         FROM sqlite_schema t, pragma_foreign_key_list(t.name) f
-        WHERE t.type = 'table' GROUP BY t.name, f.id"#,
+        WHERE t.type = 'table'"#,
     server: None,
 };
 
