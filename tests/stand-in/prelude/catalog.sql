@@ -31,11 +31,11 @@ BEGIN
 END $$;
 
 CREATE FUNCTION sys.describe(path text)
-RETURNS TABLE (id oid, name name, storage name, nullable bool, leads_index bool, facts text)
+RETURNS TABLE (id oid, spelling text, name name, storage name, nullable bool, leads_index bool, facts text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY
-    SELECT attrelid, attname, typname, NOT attnotnull,
+    SELECT attrelid, obj_description(attrelid, 'pg_class')::jsonb ->> 'name', attname, typname, NOT attnotnull,
            EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indkey[0] = attnum),
            col_description(attrelid, attnum)
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
@@ -45,13 +45,16 @@ END $$;
 CREATE VIEW sys.databases AS
 SELECT facts ->> 'name' AS name, d.oid AS database_id, facts ->> 'collation' AS collation_name,
        (facts ->> 'created')::sys.datetime AS create_date,
-       160::sys.tinyint AS compatibility_level, false AS is_read_only,
+       NULL::sys.uniqueidentifier AS group_database_id,
        (facts @> '{"ALLOW_SNAPSHOT_ISOLATION": true}')::int::sys.tinyint AS snapshot_isolation_state,
        facts @> '{"READ_COMMITTED_SNAPSHOT": true}' AS is_read_committed_snapshot_on
 FROM pg_database d,
      LATERAL (SELECT CASE WHEN datname LIKE 'mssql\_%'
                      THEN shobj_description(d.oid, 'pg_database')::jsonb END) AS f (facts)
-WHERE facts IS NOT NULL;
+WHERE facts IS NOT NULL
+UNION ALL
+SELECT 'tempdb', 2, NULL, sys.ticks(pg_postmaster_start_time() AT TIME ZONE 'UTC')::sys.datetime,
+       NULL::sys.uniqueidentifier, 0::sys.tinyint, false;
 
 CREATE FUNCTION sys.db_id() RETURNS oid LANGUAGE sql STABLE
 RETURN (SELECT oid FROM pg_database WHERE datname = current_database());
@@ -59,9 +62,7 @@ RETURN (SELECT oid FROM pg_database WHERE datname = current_database());
 CREATE VIEW sys.this_database AS SELECT * FROM sys.databases WHERE database_id = sys.db_id();
 
 CREATE VIEW sys.database_recovery_status AS
-SELECT database_id, decode(md5(name), 'hex')::sys.uniqueidentifier AS database_guid,
-       decode(md5(name), 'hex')::sys.uniqueidentifier AS family_guid,
-       decode(md5(database_id::text), 'hex')::sys.uniqueidentifier AS recovery_fork_guid
+SELECT database_id, decode(md5(database_id::text), 'hex')::sys.uniqueidentifier AS recovery_fork_guid
 FROM sys.databases;
 
 CREATE PROCEDURE sys.set_option(database name, option text, is_on bool) LANGUAGE plpgsql AS $$
@@ -87,17 +88,13 @@ UNION ALL SELECT 4, 'sys';
 CREATE VIEW sys.relations AS
 SELECT c.oid AS object_id, obj_description(c.oid, 'pg_class')::jsonb ->> 'name' AS name,
        relnamespace AS schema_id, CASE relkind WHEN 'r' THEN 'U ' ELSE 'V ' END AS type,
-       (obj_description(c.oid, 'pg_class')::jsonb ->> 'created')::sys.datetime AS create_date,
+       (obj_description(c.oid, 'pg_class')::jsonb ->> 'modified')::sys.datetime AS modify_date,
        false AS is_ms_shipped
 FROM pg_class c
 WHERE c.oid >= 16384 AND relkind IN ('r', 'v') AND relpersistence <> 't'
 AND relnamespace <> 'sys'::regnamespace AND sys.permits('ANY', c.oid);
 
-CREATE VIEW sys.tables AS
-SELECT *, 0::sys.tinyint AS temporal_type, false AS is_memory_optimized
-FROM sys.relations WHERE type = 'U ';
-
-CREATE VIEW sys.views AS SELECT * FROM sys.relations WHERE type = 'V ';
+CREATE VIEW sys.tables AS SELECT * FROM sys.relations WHERE type = 'U ';
 
 CREATE TABLE sys.all_types (
     name text, system_type_id sys.tinyint, user_type_id serial, schema_id oid DEFAULT 4,
@@ -138,7 +135,8 @@ SELECT object_id, facts ->> 'name' AS name, column_id, system_type_id,
        facts ->> 'origin' = 'Identity' AS is_identity, facts ->> 'origin' = 'Computed' AS is_computed,
        CASE WHEN facts ->> 'default' IS NULL THEN 0
             ELSE -(object_id::int % 1000000 * 1024 + column_id) END AS default_object_id,
-       0::sys.tinyint AS generated_always_type, false AS is_hidden, false AS is_column_set
+       0::sys.tinyint AS generated_always_type, false AS is_column_set, false AS is_masked,
+       NULL::int AS encryption_type
 FROM sys.column_facts c JOIN sys.all_types t ON t.name = facts ->> 'type' AND NOT is_user_defined;
 
 CREATE VIEW sys.index_facts AS
@@ -151,10 +149,10 @@ SELECT indrelid AS object_id, facts ->> 'name' AS name, index_id, least(index_id
        indisunique AS is_unique, facts ->> 'kind' = 'PrimaryKey' AS is_primary_key,
        facts ->> 'kind' = 'UniqueConstraint' AS is_unique_constraint, indpred IS NOT NULL AS has_filter,
        CASE WHEN sys.permits('VIEW DEFINITION', indrelid) THEN facts ->> 'filter' END AS filter_definition,
-       false AS is_disabled, false AS is_hypothetical, false AS ignore_dup_key
+       false AS is_disabled, false AS is_hypothetical
 FROM sys.index_facts
 UNION ALL
-SELECT object_id, NULL, 0, 0::sys.tinyint, false, false, false, false, NULL, false, false, false
+SELECT object_id, NULL, 0, 0::sys.tinyint, false, false, false, false, NULL, false, false
 FROM sys.tables WHERE object_id NOT IN (SELECT indrelid FROM sys.index_facts WHERE index_id = 1);
 
 CREATE VIEW sys.index_columns AS
@@ -178,21 +176,30 @@ FROM sys.foreign_keys JOIN pg_constraint c ON c.oid = object_id,
      unnest(conkey, confkey) WITH ORDINALITY AS k (child, parent, at);
 
 CREATE VIEW sys.objects AS
-SELECT * FROM sys.relations
+SELECT *, 0::oid AS parent_object_id FROM sys.relations
 UNION ALL
-SELECT object_id, name, schema_id, 'F ', NULL::sys.datetime, false FROM sys.foreign_keys
+SELECT c.oid, obj_description(c.oid, 'pg_constraint')::jsonb ->> 'name', schema_id, upper(contype::text) || ' ',
+       modify_date, false, object_id
+FROM sys.relations JOIN pg_constraint c ON conrelid = object_id AND contype IN ('c', 'f')
 UNION ALL
-SELECT indexrelid, facts ->> 'name', schema_id,
-       CASE facts ->> 'kind' WHEN 'PrimaryKey' THEN 'PK' ELSE 'UQ' END, NULL::sys.datetime, false
+SELECT indexrelid, facts ->> 'name', schema_id, CASE facts ->> 'kind' WHEN 'PrimaryKey' THEN 'PK' ELSE 'UQ' END,
+       modify_date, false, object_id
 FROM sys.index_facts JOIN sys.relations ON object_id = indrelid
 WHERE facts ->> 'kind' IN ('PrimaryKey', 'UniqueConstraint');
 
 CREATE VIEW sys.sysobjects AS SELECT object_id AS id, name FROM sys.objects;
 
-CREATE FUNCTION sys.count_rows(target regclass, OUT count int8) LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    EXECUTE format('SELECT count(*) FROM %s', target) INTO count;
-END $$;
+CREATE FUNCTION sys.code_page(name text) RETURNS int LANGUAGE sql IMMUTABLE
+RETURN (SELECT page FROM (VALUES (65001, '_utf8$'), (1253, '^greek'), (1252, '^latin1|_cp1_'),
+                                 (1251, '^cyrillic'), (936, '^chinese'), (932, '^japanese'),
+                                 (850, '_cp850_'), (437, '_cp437_')) AS pages (page, pattern)
+        WHERE name COLLATE "C" ~* pattern ORDER BY page DESC LIMIT 1);
 
-CREATE VIEW sys.partitions AS
-SELECT object_id, index_id, 1 AS partition_number, sys.count_rows(object_id) AS rows FROM sys.indexes;
+CREATE FUNCTION sys.type_name(id int) RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT name FROM sys.types WHERE user_type_id = id);
+
+CREATE FUNCTION sys.object_definition(id int) RETURNS text LANGUAGE sql STABLE STRICT
+RETURN (SELECT definition FROM sys.default_constraints WHERE id <> 0 AND object_id = id);
+
+CREATE FUNCTION sys.schema_id(wanted text) RETURNS int LANGUAGE sql STABLE
+RETURN (SELECT schema_id FROM sys.schemas WHERE lower(name) = lower(wanted));

@@ -76,6 +76,9 @@ RETURN sys.spell(sys.local(zoned), between_them, digits)
     || CASE WHEN sys.minutes_east(zoned) < 0 THEN '-' ELSE '+' END
     || to_char(abs(sys.minutes_east(zoned)) * interval '1 minute', 'HH24:MI');
 
+CREATE FUNCTION sys.switch_offset(zoned numeric, zone text) RETURNS numeric LANGUAGE sql IMMUTABLE
+RETURN round(zoned, scale(sys.parse_time('12:00' || zone, false)));
+
 -- The server's zone is UTC.
 CREATE FUNCTION sys.now() RETURNS numeric LANGUAGE sql STABLE
 RETURN sys.zoned(sys.ticks(statement_timestamp() AT TIME ZONE 'UTC'), 0);

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::net::TcpStream;
 use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::{SinkExt, TryStreamExt};
@@ -34,10 +34,7 @@ impl Backend {
         sql: &str,
         mut each: impl FnMut(SimpleQueryRow) -> Result<()>,
     ) -> Result<u64> {
-        if self.trace {
-            eprintln!("    {sql:.2000}");
-        }
-        self.wait(async {
+        self.wait(sql, async {
             let mut messages = pin!(self.client.simple_query_raw(sql).await?);
             let mut count = 0;
             while let Some(message) = messages.try_next().await? {
@@ -71,15 +68,16 @@ impl Backend {
 
     /// Feeds a `COPY ... FROM STDIN`.
     pub fn copy(&self, sql: &str, data: String) -> Result<u64> {
-        self.wait(async {
+        self.wait(sql, async {
             let mut sink = pin!(self.client.copy_in(sql).await?);
             sink.send(Bytes::from(data)).await?;
             Ok(sink.finish().await?)
         })
     }
 
-    fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.runtime.block_on(async {
+    fn wait<T>(&self, sql: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let start = Instant::now();
+        let outcome = self.runtime.block_on(async {
             let mut work = pin!(work);
             loop {
                 match tokio::time::timeout(Duration::from_millis(100), &mut work).await {
@@ -87,7 +85,11 @@ impl Backend {
                     Err(_) => self.check_peer()?,
                 }
             }
-        })
+        });
+        if self.trace {
+            eprintln!("{:>6} ms {sql:.2000}", start.elapsed().as_millis());
+        }
+        outcome
     }
 
     /// A client that waits for its answer is silent.

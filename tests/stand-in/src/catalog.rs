@@ -125,8 +125,9 @@ impl Table {
     pub fn find(backend: &Backend, path: &Path) -> Result<Self> {
         let mut table = Self::planned(path);
         for row in backend.rows(&format!("SELECT * FROM sys.describe({})", literal(&table.sql)))? {
-            let [id, name, storage, nullable, leads_index, comment] =
+            let [id, spelling, name, storage, nullable, leads_index, comment] =
                 std::array::from_fn(|at| row.get(at).unwrap_or_default());
+            table.name = if spelling.is_empty() { table.name } else { spelling.into() };
             table.id = id.parse().unwrap_or_default();
             table.leading.extend((leads_index == "t").then(|| name.into()));
             table.columns.push(match comment {

@@ -10,7 +10,7 @@ mod tds;
 mod translate;
 mod types;
 
-use std::io::ErrorKind;
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
 use std::net::{Ipv4Addr, TcpListener};
 use std::thread;
 
@@ -65,7 +65,7 @@ fn accept(listener: &TcpListener, server: &Server) {
     thread::scope(|scope| {
         for socket in listener.incoming().flatten() {
             let serve = move || match session::serve(server, socket) {
-                Err(error) if error.kind() != ErrorKind::UnexpectedEof => {
+                Err(error) if !matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe) => {
                     eprintln!("a connection ended: {error}");
                 }
                 _ => {}

@@ -53,9 +53,9 @@ impl Scalar {
             (Text(..), Xml) | (Binary(_), Clr(_)) => Some(x.clone()),
             (Text(..), Clr("hierarchyid")) => Some(format!("convert_to({x}, 'UTF8')")),
             (Clr("hierarchyid"), Text(..)) => Some(format!("convert_from({x}, 'UTF8')")),
-            (Text(..), Clr(name)) | (Clr(name), Text(..)) => {
-                return Err(Error::not_modelled(format!("{name} as text")));
-            }
+            (Text(..), Clr(_)) | (Clr(_), Text(..)) => Some(format!(
+                "CASE WHEN {x} IS NOT NULL THEN sys.fail(50000, 'The stand-in does not model WKT.') END"
+            )),
             (_, Text(charset, size)) => text(x, from, charset, style)?.map(|text| {
                 let is_strict = is_strict || from.is_number() || from == Guid;
                 let (length, pads) = bounds(size);

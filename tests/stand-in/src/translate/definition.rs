@@ -113,7 +113,7 @@ impl Translator<'_> {
 
     fn alter(&mut self, path: &Path, alteration: &Alteration) -> Result<String> {
         let table = self.table(path, "ALTER")?;
-        Ok(match alteration {
+        Ok(record("TABLE", &table) + &match alteration {
             Alteration::Add(elements) => self.add(table, elements, false)?,
             Alteration::DropColumn(name) => {
                 format!("ALTER TABLE {} DROP {}", table.sql, identifier(&table.column(name)?.name))
@@ -263,7 +263,7 @@ impl Translator<'_> {
 }
 
 fn record(kind: &str, table: &Table) -> String {
-    let facts = json!({ "name": table.name, "created": now() });
+    let facts = json!({ "name": table.name, "modified": now() });
     format!("COMMENT ON {kind} {} IS {};", table.sql, literal(&facts.to_string()))
 }
 

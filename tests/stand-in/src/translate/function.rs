@@ -21,52 +21,13 @@ const NAME: Type = Type::NAME;
 
 /// The functions whose types are fixed: name, parameters, result, and SQL with `$1` and so on.
 const PLAIN: &[(&str, &[Type], Type, &str)] = &[
-    (
-        "col_name",
-        &[INT, INT],
-        NAME,
-        "SELECT name FROM sys.columns c WHERE (c.object_id, c.column_id) = ($1, $2)",
-    ),
     ("db_id", &[], INT, "sys.db_id()"),
-    (
-        "db_id",
-        &[NAME],
-        INT,
-        "SELECT d.database_id FROM sys.databases d WHERE lower(d.name) = lower($1)",
-    ),
     ("db_name", &[], NAME, "SELECT name FROM sys.this_database"),
-    ("len", &[TEXT], INT, "sys.units(rtrim($1), 'Utf16')"),
     ("min_active_rowversion", &[], Binary(Size::Fixed(8)), "SELECT sys.min_active_rowversion()"),
-    (
-        "nchar",
-        &[INT],
-        Text(Charset::Utf16, Size::Fixed(1)),
-        "CASE $1 WHEN 0 THEN U&'\\FDD0' ELSE chr($1) END",
-    ),
-    ("newid", &[], Type::Guid, "uuid_send(gen_random_uuid())"),
-    ("object_name", &[INT], NAME, "SELECT o_.name FROM sys.objects o_ WHERE o_.object_id = $1"),
-    (
-        "object_schema_name",
-        &[INT],
-        NAME,
-        "SELECT s_.name FROM sys.objects o_ JOIN sys.schemas s_ USING (schema_id) WHERE o_.object_id = $1",
-    ),
-    (
-        "schema_id",
-        &[NAME],
-        INT,
-        "SELECT s_.schema_id FROM sys.schemas s_ WHERE lower(s_.name) = lower($1)",
-    ),
-    ("schema_name", &[], NAME, "'dbo'"),
-    ("schema_name", &[INT], NAME, "SELECT s_.name FROM sys.schemas s_ WHERE s_.schema_id = $1"),
-    (
-        "suser_id",
-        &[NAME],
-        INT,
-        "SELECT principal_id FROM sys.server_principals p_ WHERE lower(p_.name) = lower($1)",
-    ),
-    ("switchoffset", &[Offset(7), INT], Offset(7), "round($1, $2 + 840)"),
-    ("type_name", &[INT], NAME, "SELECT t_.name FROM sys.types t_ WHERE t_.user_type_id = $1"),
+    ("object_definition", &[INT], TEXT, "sys.object_definition($1)"),
+    ("schema_id", &[NAME], INT, "sys.schema_id($1)"),
+    ("switchoffset", &[Offset(7), NAME], Offset(7), "sys.switch_offset($1, $2)"),
+    ("type_name", &[INT], NAME, "sys.type_name($1)"),
 ];
 
 impl Translator<'_> {
@@ -116,6 +77,14 @@ impl Translator<'_> {
                     format!("CASE WHEN {equal} THEN NULL ELSE {} END", value.sql),
                 ));
             }
+            ("serverproperty" | "databasepropertyex" | "collationproperty", [of @ .., property]) => {
+                return match (property.to_string().as_str(), self.scalars(of)?.as_slice()) {
+                    ("'ServerName'", []) => Ok(Scalar::new(NAME, "'stand-in'")),
+                    ("'Updateability'", [_]) => Ok(Scalar::new(NAME, "'READ_WRITE'")),
+                    ("'CodePage'", [of]) => Ok(Scalar::new(INT, format!("sys.code_page({})", of.sql))),
+                    _ => Err(Error::not_modelled(format!("the property {property}"))),
+                };
+            }
             ("object_id", [path] | [path, _]) => return self.object_id(path),
             _ => {}
         }
@@ -144,10 +113,18 @@ impl Translator<'_> {
                 let other = other.clone().coerce(value.ty)?;
                 Scalar::new(value.ty, format!("coalesce({}, {})", value.sql, other.sql))
             }
-            ("concat", [_, _, ..]) => {
-                let texts: Vec<_> =
-                    values.into_iter().map(|it| it.coerce(TEXT).map(|it| it.sql)).try_collect()?;
-                Scalar::new(TEXT, texts.iter().map(|it| format!("coalesce({it}, '')")).join(" || "))
+            ("concat", [_, _, ..]) if values.len() <= 254 => {
+                let charsets = values.iter().filter_map(|value| match value.ty {
+                    Text(charset, _) => Some(charset),
+                    _ => None,
+                });
+                let charset = charsets.max().unwrap_or(self.charset());
+                let whole = Text(charset, Size::Max);
+                let is_cut = values.iter().all(|value| !matches!(value.ty, Text(_, Size::Max)));
+                let texts: Vec<_> = values.into_iter().map(|it| it.coerce(whole)).try_collect()?;
+                let joined = texts.iter().map(|it| format!("coalesce({}, '')", it.sql)).join(" || ");
+                let cut = Text(charset, Size::Varying(charset.limit()));
+                Scalar::new(whole, joined).coerce(if is_cut { cut } else { whole })?
             }
             ("lower" | "upper" | "ltrim" | "rtrim", [Scalar { sql, ty: ty @ Text(..) }]) => {
                 Scalar::new(ty.varying(), format!("{name}({sql})"))

@@ -34,12 +34,10 @@ impl Translator<'_> {
             sql += &match rule {
                 Rule::Index { .. } => self.index(table, &name, rule)?,
                 Rule::ForeignKey(key) => self.foreign_key(table, &name, key, validity)?,
-                Rule::Check(check) => format!(
-                    "ALTER TABLE {} ADD CONSTRAINT {} CHECK ({}) {validity};",
-                    table.sql,
-                    identifier(&name),
-                    self.within(vec![Source::of(table, "")], |it| it.condition(check))?
-                ),
+                Rule::Check(check) => {
+                    let check = self.within(vec![Source::of(table, "")], |it| it.condition(check))?;
+                    constraint(table, &name, &format!("CHECK ({check}) {validity}"))
+                }
             };
         }
         Ok(sql)
@@ -124,18 +122,19 @@ impl Translator<'_> {
                 format!("Foreign key '{name}' cannot SET NULL in a column that is not nullable."),
             ));
         }
-        let (target, constraint) = (&table.sql, identifier(name));
-        Ok(format!(
-            "ALTER TABLE {target} ADD CONSTRAINT {constraint} FOREIGN KEY ({}) REFERENCES {} ({}){} {validity};
-             COMMENT ON CONSTRAINT {constraint} ON {target} IS {}; CALL sys.check_cascades({});",
-            list(&columns),
-            parent.sql,
-            list(&referenced),
-            key.actions,
-            literal(&json!({ "name": name }).to_string()),
-            literal(name)
-        ))
+        let (own, theirs, actions) = (list(&columns), list(&referenced), &key.actions);
+        let rule = format!("FOREIGN KEY ({own}) REFERENCES {} ({theirs}){actions} {validity}", parent.sql);
+        Ok(format!("{} CALL sys.check_cascades({});", constraint(table, name, &rule), literal(name)))
     }
+}
+
+fn constraint(table: &Table, name: &str, rule: &str) -> String {
+    let (table, facts) = (&table.sql, literal(&json!({ "name": name }).to_string()));
+    let name = identifier(name);
+    format!(
+        "ALTER TABLE {table} ADD CONSTRAINT {name} {rule};
+         COMMENT ON CONSTRAINT {name} ON {table} IS {facts};"
+    )
 }
 
 fn find<'a>(table: &'a Table, names: &[String]) -> Result<Vec<&'a Column>> {

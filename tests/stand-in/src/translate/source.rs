@@ -173,7 +173,8 @@ impl Translator<'_> {
     fn hint(&mut self, table: &Table, hint: &Expr) -> Result<()> {
         match hint.to_string().to_uppercase().as_str() {
             "TABLOCKX" => self.footprint.locked.push((table.id, table.sql.clone())),
-            "HOLDLOCK" | "ROWLOCK" | "TABLOCK" | "FORCESEEK" => {}
+            "TABLOCK" => self.footprint.scanned.push(table.id),
+            "HOLDLOCK" => {}
             _ => return Err(Error::not_modelled(format!("the hint {hint}"))),
         }
         Ok(())
