@@ -100,7 +100,10 @@ pub fn parse() -> Result<Command, Status> {
         let mut text = error.render().to_string();
         for (_, value) in error.context() {
             let value = value.to_string();
-            if ["://", "@", "password"].iter().any(|mark| value.to_lowercase().contains(mark)) {
+            if ["://", "@", "password", "pwd"]
+                .iter()
+                .any(|mark| value.to_lowercase().contains(mark))
+            {
                 text = text.replace(&value, "…");
             }
         }

@@ -77,7 +77,11 @@ fn aftermath(group: &[&TableReport], synced: usize) -> String {
     };
     let is_touched =
         group.iter().any(|table| table.check == Check::Load || table.written + table.deleted > 0);
-    let state = if is_touched { "not complete, and the next run carries on" } else { "unchanged" };
+    let state = if is_touched {
+        "not complete, and the next run carries on once this is mended"
+    } else {
+        "unchanged"
+    };
     let others = match synced {
         0 => String::new(),
         1 => "; the other table is in sync".into(),

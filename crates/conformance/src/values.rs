@@ -138,5 +138,11 @@ pub(crate) async fn values_find_their_rows_as_keys(bench: Bench) {
                 bench.read(&table, Filter::Keys { columns: &table.columns, keys: &key }).await;
             assert_eq!(found, sorted(&key), "a key of type {ty:?}");
         }
+        // Servers compare a list, and a list of pairs, by other rules than one value.
+        let twice = [table.columns[0].clone(), table.columns[0].clone()];
+        for (columns, listed) in [(&twice[..1], keys.clone()), (&twice[..], keys.select(&[0, 0]))] {
+            let found = bench.read(&table, Filter::Keys { columns, keys: &listed }).await;
+            assert_eq!(found, sorted(&keys), "keys of type {ty:?}");
+        }
     }
 }

@@ -145,6 +145,14 @@ impl Location {
                 _ => server.parameters.push((name.into(), value)),
             }
         }
+        // After the wrong separator, a password would become a part of something that messages show.
+        let shown = server.parameters.iter().map(|(name, value)| format!("{name}={value}"));
+        let mut shown = shown.chain([server.database.clone()]).map(|text| text.to_lowercase());
+        if shown.any(|text| ["password=", "pwd="].iter().any(|mark| text.find(mark) > Some(0))) {
+            return Err(malformed(
+                "? must come before the first parameter, and & between the others",
+            ));
+        }
         if server.database.is_empty() {
             return Err(malformed("it names no database"));
         }
@@ -176,6 +184,8 @@ mod tests {
             "mysql://me:12/qq@host/db",
             "mysql://me:qq",
             "mysql:me:qq@host/db",
+            "mysql://host/db;user=me;password=qq",
+            "mysql://host/db?sslmode=required;pwd=qq",
             "host=h password=qq:qq",
             "env:mysql://me:qq@host/db",
         ] {

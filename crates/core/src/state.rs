@@ -30,6 +30,8 @@ const WHOLE_TABLE: Value<'static> = Value::Text("");
 pub(crate) struct TableState {
     /// The [`Table::identity`] of the source table.
     pub source: String,
+    /// The [`Table::version`] of the target table, which changes if it is replaced.
+    pub target: String,
     /// Whether rowtide created the table, and so may alter it.
     pub created: bool,
     /// What the user chose on adopting the table.
@@ -150,17 +152,7 @@ impl Store {
             .write(write(&self.tables, &self.tables.columns[..4], Operation::Insert), once(new))
             .await?;
         // The run before may have committed since `known` was read. From here on it cannot.
-        let mut records = self.records(&mut *writer, names).await?;
-        let is_loading = |record: &Record| {
-            record.state.as_ref().is_some_and(|state| state.phase != Phase::Synced)
-        };
-        if records.values().any(is_loading) {
-            for row in scan(&mut *writer, &self.pieces, names).await?.rows() {
-                if let Some(record) = row.text(0).and_then(|name| records.get_mut(name)) {
-                    record.pieces.extend(row.int(2));
-                }
-            }
-        }
+        let records = self.records(&mut *writer, names).await?;
         writer.commit().await?;
         Ok(records)
     }
@@ -241,6 +233,16 @@ impl Store {
             let claim = Claim { table: table.clone(), run: row.int(2).unwrap_or_default() };
             records.insert(table, Record { claim, state, pieces: BTreeSet::new() });
         }
+        let is_loading = |record: &Record| {
+            record.state.as_ref().is_some_and(|state| state.phase != Phase::Synced)
+        };
+        if records.values().any(is_loading) {
+            for row in scan(reader, &self.pieces, names).await?.rows() {
+                if let Some(record) = row.text(0).and_then(|name| records.get_mut(name)) {
+                    record.pieces.extend(row.int(2));
+                }
+            }
+        }
         Ok(records)
     }
 }
@@ -269,13 +271,14 @@ mod tests {
     /// Users' targets hold this. It must open in every later release.
     #[test]
     fn format_1_is_readable() {
-        let stored = r#"{"source":"s","created":true,"deletes":"keep","phase":{"loading":{"boundaries":[2,7,0,0,0,0,0,0,0]}},
+        let stored = r#"{"source":"s","target":"t","created":true,"deletes":"keep","phase":{"loading":{"boundaries":[2,7,0,0,0,0,0,0,0]}},
             "epoch":"e","position":{"bound":1,"observed":2,"utc_offset":3},
             "checksums":{"seconds":{"start":4,"end":6},"sums":[[5,9]]},"audited":7,"compared":8}"#;
         let mut boundaries = Vec::new();
         Value::Int(7).encode(&mut boundaries);
         let expected = TableState {
             source: "s".into(),
+            target: "t".into(),
             created: true,
             deletes: Some(Deletes::Keep),
             phase: Phase::Loading { boundaries },

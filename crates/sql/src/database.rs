@@ -11,6 +11,7 @@ use rowtide_core::schema::{Catalog, Column, Table, TableName, Type};
 use rowtide_core::value::Fit;
 
 use crate::session::Session;
+use crate::write::check_foreign_key;
 use crate::{Connection, Engine, Pool};
 
 /// Implements the driver traits for any [`Engine`].
@@ -68,6 +69,11 @@ impl<E: Engine> Target for Database<E> {
 
     async fn alter(&self, alteration: Alteration<'_>) -> Result<()> {
         let mut connection = self.0.take().await?;
+        if let Alteration::AddForeignKey(table, key) = alteration
+            && !self.0.engine.checks_new_foreign_keys()
+        {
+            check_foreign_key(&self.0.engine, &mut connection, &table.name, key).await?;
+        }
         for sql in self.script(alteration) {
             tracing::debug!("{sql}");
             connection.run(&sql).await?;

@@ -92,7 +92,12 @@ pub trait Dialect: Send + Sync {
     /// Whether ranges of the column's values cut a table cleanly.
     fn has_ranges(&self, column: &Column) -> bool;
 
-    /// A condition that two or more columns equal one of the keys, given as rows of placeholders.
+    /// Whether `IN` with a list of placeholders finds the column's values.
+    fn has_lists(&self, _column: &Column) -> bool {
+        true
+    }
+
+    /// A condition that the columns equal one of the keys, given as rows of placeholders.
     fn any_key(&self, columns: &[Column], keys: &[Vec<String>]) -> String;
 
     /// A condition that a row's position is at or above `from`.
@@ -133,6 +138,11 @@ pub trait Dialect: Send + Sync {
 
     /// How foreign keys are deferred.
     fn deferral(&self) -> Deferral;
+
+    /// Whether adding a foreign key checks the rows that are there.
+    fn checks_new_foreign_keys(&self) -> bool {
+        true
+    }
 
     /// The most rows that are updated sooner one by one than through a staging table.
     fn few_rows(&self) -> usize;
@@ -177,9 +187,11 @@ pub trait Dialect: Send + Sync {
         )
     }
 
-    /// Deletes the rows of the table, called `t`, that meet a condition.
-    fn delete_where(&self, table: &Table, condition: &str) -> String {
-        format!("DELETE FROM {} AS t WHERE {condition}", self.rows_of(table))
+    /// Deletes each row of the table, called `t`, whose fingerprint `held` equals the fingerprint
+    /// `staged` of a row of the staging table, called `s`.
+    fn delete_staged(&self, table: &Table, held: &str, staged: &str) -> String {
+        let (table, stage) = (self.rows_of(table), self.stage());
+        format!("DELETE FROM {table} AS t WHERE {held} IN (SELECT {staged} FROM {stage} AS s)")
     }
 
     /// What must follow an insert that gave identity columns their values, to keep them ahead.

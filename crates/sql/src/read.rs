@@ -74,7 +74,7 @@ pub(crate) fn key_conditions<'a>(
         let rows =
             (first..first + count).map(|at| bind(keys.row(at.min(keys.len() - 1)))).collect_vec();
         statement.sql = match columns {
-            [column] => {
+            [column] if dialect.has_lists(column) => {
                 format!("{} IN ({})", dialect.quote(&column.name), rows.iter().flatten().join(", "))
             }
             _ => dialect.any_key(columns, &rows),

@@ -3,34 +3,44 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rowtide_core::Result;
 use rowtide_core::digest::Bucket;
 use rowtide_core::driver::{Reader, Rows, Scan, Span, Write, Writer};
 use rowtide_core::schema::{Column, ForeignKey, Table, TableName};
 use rowtide_core::value::Batch;
+use rowtide_core::{ErrorKind, Result};
 
 use crate::{Connection, Deferral, Engine, Pool, read, write};
 
 pub(crate) struct Session<E: Engine> {
     pool: Arc<Pool<E>>,
     connection: E::Connection,
-    /// While the engine's own checks are off: the foreign keys to check before the commit.
-    unchecked: Option<Vec<(TableName, ForeignKey)>>,
+    /// The foreign keys whose checks have been put off, if any have.
+    deferred: Option<Vec<(TableName, ForeignKey)>>,
 }
 
 impl<E: Engine> Session<E> {
     pub async fn begin(pool: &Arc<Pool<E>>, sql: &str) -> Result<Box<Self>> {
         let mut connection = pool.take().await?;
         connection.run(sql).await?;
-        Ok(Box::new(Self { pool: pool.clone(), connection, unchecked: None }))
+        Ok(Box::new(Self { pool: pool.clone(), connection, deferred: None }))
     }
 
-    async fn end(mut self, sql: &str) -> Result<()> {
-        self.connection.run(sql).await?;
-        if self.unchecked.is_none() {
-            self.pool.give(self.connection);
+    /// Whether the engine's own checks are off. Such a connection is not used again.
+    fn is_unchecked(&self) -> bool {
+        self.deferred.is_some() && matches!(self.pool.engine.deferral(), Deferral::Unchecked { .. })
+    }
+
+    async fn check_deferred(&mut self) -> Result<()> {
+        for (child, key) in self.deferred.iter().flatten() {
+            write::check_foreign_key(&self.pool.engine, &mut self.connection, child, key).await?;
         }
         Ok(())
+    }
+
+    fn give_back(self) {
+        if !self.is_unchecked() {
+            self.pool.give(self.connection);
+        }
     }
 }
 
@@ -77,35 +87,41 @@ impl<E: Engine> Reader for Session<E> {
         Ok(Some(Self::begin(&self.pool, &sql).await?))
     }
 
-    async fn close(self: Box<Self>) {
+    async fn close(mut self: Box<Self>) {
         // If this fails the connection is dropped, which rolls back too.
-        let sql = self.pool.engine.rollback();
-        let _ = self.end(sql).await;
+        if self.connection.run(self.pool.engine.rollback()).await.is_ok() {
+            self.give_back();
+        }
     }
 }
 
 #[async_trait]
 impl<E: Engine> Writer for Session<E> {
     async fn write(&mut self, write: Write<'_>, rows: Rows<'_>) -> Result<u64> {
-        write::write(&self.pool.engine, &mut self.connection, write, rows, self.unchecked.is_some())
-            .await
+        let is_unchecked = self.is_unchecked();
+        write::write(&self.pool.engine, &mut self.connection, write, rows, is_unchecked).await
     }
 
     async fn defer_foreign_keys(&mut self, keys: &[(TableName, ForeignKey)]) -> Result<()> {
+        self.deferred.get_or_insert_default().extend_from_slice(keys);
         match self.pool.engine.deferral() {
             Deferral::Never => Ok(()),
-            Deferral::UntilCommit(sql) => self.connection.run(sql).await,
-            Deferral::Unchecked { off, .. } => {
-                self.unchecked.get_or_insert_default().extend_from_slice(keys);
-                self.connection.run(off).await
+            Deferral::UntilCommit(sql) | Deferral::Unchecked { off: sql, .. } => {
+                self.connection.run(sql).await
             }
         }
     }
 
     async fn commit(mut self: Box<Self>) -> Result<()> {
-        for (child, key) in self.unchecked.iter().flatten() {
-            write::check_foreign_key(&self.pool.engine, &mut self.connection, child, key).await?;
+        if self.is_unchecked() {
+            self.check_deferred().await?;
         }
-        self.end("COMMIT").await
+        match self.connection.run("COMMIT").await {
+            // Where the transaction stays open, a query can name the key that the engine does not.
+            Err(error) if error.kind() == ErrorKind::Constraint => {
+                self.check_deferred().await.and(Err(error))
+            }
+            outcome => outcome.map(|()| self.give_back()),
+        }
     }
 }

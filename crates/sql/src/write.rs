@@ -52,8 +52,7 @@ pub(crate) async fn write(
             let [held, doomed] = [held.collect(), staged].map(|values| {
                 dialect.fingerprint(&values.into_iter().zip(write.columns).collect_vec())
             });
-            let condition = format!("{held} IN (SELECT {doomed} FROM {} AS s)", dialect.stage());
-            let statement = Statement::new(dialect.delete_where(write.table, &condition));
+            let statement = Statement::new(dialect.delete_staged(write.table, &held, &doomed));
             affected = delete(dialect, connection, statement, is_unchecked).await?;
             connection.run(&dialect.drop_stage()).await?;
         }
@@ -173,7 +172,10 @@ pub(crate) async fn check_foreign_key(
     if connection.fetch(statement, &[Type::BIGINT]).await?.is_empty() {
         return Ok(());
     }
-    let message =
-        format!("{child}: foreign key {} would refer to a row that {} lacks", key.name, key.parent);
+    let message = format!(
+        "a row of {child} refers by ({}) to a row that {} lacks",
+        key.columns.join(", "),
+        key.parent
+    );
     Err(Error::new(ErrorKind::Constraint, message))
 }

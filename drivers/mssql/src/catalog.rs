@@ -1,6 +1,7 @@
 //! Reads the `sys` views, as far as a login with nothing but `db_datareader` can see them.
 
 use std::collections::HashMap;
+use std::sync::PoisonError;
 
 use itertools::Itertools;
 use rowtide_core::Result;
@@ -17,11 +18,17 @@ use crate::design::null_filter;
 use crate::engine::{ENGINE, Mssql, OWN_SCHEMA};
 use crate::types::{self, Native};
 
-/// `modify_date` shows a table that was altered, or had a partition switched.
-const TABLES: &str = "
-    SELECT o.object_id, CAST(o.modify_date AS datetime2(3)), s.name, o.name, CASE WHEN o.type = 'V' THEN 1 ELSE 0 END
-    FROM sys.objects AS o JOIN sys.schemas AS s ON s.schema_id = o.schema_id
-    WHERE o.type IN ('U', 'V') AND o.is_ms_shipped = 0";
+/// The tables and views that meet a condition. `modify_date` shows one that was altered, or had a
+/// partition switched.
+fn tables_query(condition: &str) -> String {
+    let select = |(is_view, from)| {
+        format!(
+            "SELECT o.object_id, CAST(o.modify_date AS datetime2(3)), s.name, o.name, {is_view}
+             FROM {from} AS o JOIN sys.schemas AS s ON s.schema_id = o.schema_id WHERE {condition}"
+        )
+    };
+    ["sys.tables", "sys.views"].into_iter().enumerate().map(select).join(" UNION ALL ")
+}
 
 /// Type 240 is any CLR type. A default's text shows only with VIEW DEFINITION.
 const COLUMNS: &str = "
@@ -30,8 +37,9 @@ const COLUMNS: &str = "
            c.max_length, c.precision, c.scale, c.collation_name, CAST(COLLATIONPROPERTY(c.collation_name, 'CodePage') AS int),
            c.is_nullable, c.is_identity,
            CASE WHEN c.is_computed = 1 OR c.is_column_set = 1 OR c.generated_always_type > 0 THEN 1 ELSE 0 END,
-           c.default_object_id, OBJECT_DEFINITION(c.default_object_id), c.is_masked, c.encryption_type
-    FROM sys.columns AS c ORDER BY c.object_id, c.column_id";
+           c.default_object_id, d.definition, c.is_masked, c.encryption_type
+    FROM sys.columns AS c LEFT JOIN sys.default_constraints AS d ON d.object_id = c.default_object_id
+    ORDER BY c.object_id, c.column_id";
 
 /// Types 1, 2 and 7 are the trees and the hash index.
 const INDEXES: &str = "
@@ -102,9 +110,8 @@ fn runs(rows: &Batch) -> Vec<Vec<Row<'_>>> {
 pub(crate) async fn describe(engine: &Mssql, pool: &Pool<Mssql>) -> Result<Catalog> {
     // The versions come first, so that a change during the other queries shows in them later.
     let mut connection = pool.take().await?;
-    let fork = probe(&mut connection, FORK, 1).await?;
-    let started = fetch(&mut connection, STARTED, 1).await?;
-    let listed = fetch(&mut connection, TABLES, 5).await?;
+    let history = history(&mut connection).await?;
+    let listed = fetch(&mut connection, &tables_query("o.is_ms_shipped = 0"), 5).await?;
     let columns = fetch(&mut connection, COLUMNS, 16).await.map_err(|error| {
         let is_old = error.to_string().contains("generated_always_type");
         if is_old { error.with_hint("rowtide needs SQL Server 2016 or later") } else { error }
@@ -115,8 +122,8 @@ pub(crate) async fn describe(engine: &Mssql, pool: &Pool<Mssql>) -> Result<Catal
     let unmasks = columns.rows().any(|row| flag(row, 14))
         && fetch(&mut connection, UNMASKS, 1).await?.rows().any(|row| flag(row, 0));
     pool.give(connection);
+    engine.history.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&history);
 
-    let history = fork.values().chain(started.values()).join("/");
     let mut tables = HashMap::new();
     for row in listed.rows() {
         let (schema, name) = (text(row, 2), text(row, 3));
@@ -186,23 +193,29 @@ pub(crate) async fn describe(engine: &Mssql, pool: &Pool<Mssql>) -> Result<Catal
     })
 }
 
+/// What a restore changes.
+async fn history(connection: &mut MssqlConnection) -> Result<String> {
+    let (fork, started) = (probe(connection, FORK, 1).await?, fetch(connection, STARTED, 1).await?);
+    Ok(fork.values().chain(started.values()).join("/"))
+}
+
 fn version(history: &str, table: Row<'_>) -> String {
     format!("{history}|{}/{}", table.get(0), table.get(1))
 }
 
-/// A restore or a restart would have ended the connection, so only the table's own part is read.
+/// Only the table's own part is read. After a restore, the next catalog shows another history.
 pub(crate) async fn versions(
     engine: &Mssql,
     connection: &mut MssqlConnection,
     tables: &[&Table],
 ) -> Result<Vec<String>> {
+    let history = engine.history.lock().unwrap_or_else(PoisonError::into_inner).clone();
     let mut versions = Vec::new();
     for table in tables {
-        let history = table.version.split('|').next().unwrap_or_default();
-        let statement = Statement::new(format!("{TABLES} AND o.object_id = OBJECT_ID(@P1)"))
+        let statement = Statement::new(tables_query("o.object_id = OBJECT_ID(@P1)"))
             .with(Value::Text(&engine.table(&table.name).to_string()));
         let found = connection.fetch(statement, &[Type::Any; 5]).await?;
-        versions.push(found.rows().map(|row| version(history, row)).collect());
+        versions.push(found.rows().map(|row| version(&history, row)).collect());
     }
     Ok(versions)
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use rowtide_core::driver::Rows;
 use rowtide_core::schema::{Column, Upkeep};
 use rowtide_core::value::{Batch, Row, Value};
-use rowtide_core::{Error, ErrorKind, Result};
+use rowtide_core::{Error, Result};
 use rowtide_sql::{Connection, Quoted, Statement, unreadable};
 use tiberius::{Query, QueryStream, SqlBulkCopyOption, TokenRow};
 
@@ -37,7 +37,9 @@ async fn send<'a>(client: &'a mut Client, statement: &Statement) -> Result<Query
     if statement.parameters.is_empty() {
         return client.simple_query(statement.sql.clone()).await.map_err(error);
     }
-    let mut query = Query::new(statement.sql.clone());
+    let nulls = statement.parameters.values().positions(|value| value.is_null());
+    let nulls = nulls.map(|at| format!("SET @P{} = NULL; ", at + 1)).join("");
+    let mut query = Query::new(nulls + &statement.sql);
     for value in statement.parameters.values() {
         query.bind(wire::parameter(value)?);
     }
@@ -59,13 +61,12 @@ impl MssqlConnection {
         count.ok_or_else(|| Error::failed("the server did not tell how many rows it wrote"))
     }
 
-    /// Inserts what `rows`, a query or a list of values, yields: `expected` rows.
+    /// Inserts what `rows`, a query or a list of values, yields.
     async fn insert_from(
         &mut self,
         table: &Quoted,
         columns: &[Column],
         mut rows: Statement,
-        expected: u64,
     ) -> Result<u64> {
         let names = columns.iter().map(|column| quote(&column.name)).join(", ");
         rows.sql = format!("INSERT INTO {table} ({names}) {}", rows.sql);
@@ -74,11 +75,7 @@ impl MssqlConnection {
             rows.sql = format!("SET IDENTITY_INSERT {table} ON; {}", rows.sql);
             after = format!("; SET IDENTITY_INSERT {table} OFF");
         }
-        if self.count(rows, &after).await? < expected {
-            let message = "an index with IGNORE_DUP_KEY took a row for a duplicate";
-            return Err(Error::new(ErrorKind::Constraint, message));
-        }
-        Ok(expected)
+        self.count(rows, &after).await
     }
 
     /// Sends rows to the staging table, whose columns are the carriers of these.
@@ -223,7 +220,7 @@ impl Connection for MssqlConnection {
         let second = rows.try_next().await?;
         if second.is_none() && first.len() <= FEW_ROWS && first.values().len() <= MAX_PARAMETERS {
             let listed = values(columns, first.values(), types::inward);
-            return self.insert_from(table, columns, listed, first.len() as u64).await;
+            return self.insert_from(table, columns, listed).await;
         }
 
         let staged = |at: usize| format!("c{at}");
@@ -233,10 +230,10 @@ impl Connection for MssqlConnection {
             .join(", ");
         self.run(&format!("CREATE TABLE {STAGE} ({definitions})")).await?;
         let rows = futures::stream::iter([first].into_iter().chain(second).map(Ok)).chain(rows);
-        let count = self.fill_stage(columns, rows.boxed()).await?;
+        self.fill_stage(columns, rows.boxed()).await?;
         let selected = numbered().map(|(at, it)| types::inward(&staged(at), it)).join(", ");
         let select = Statement::new(format!("SELECT {selected} FROM {STAGE}"));
-        self.insert_from(table, columns, select, count).await?;
+        let count = self.insert_from(table, columns, select).await?;
         self.run(&format!("DROP TABLE {STAGE}")).await.map(|()| count)
     }
 }

@@ -110,7 +110,7 @@ impl Dialect for Mssql {
             match column.ty {
                 Type::Text(_) | Type::Bytes(_) => hex(value),
                 Type::Float32 | Type::Float64 => {
-                    format!("CONVERT(varchar(64), CAST({value} AS float), 3)")
+                    format!("CONVERT(varchar(64), CAST({value} AS float) + 0, 3)")
                 }
                 ty if ty.second_digits().is_some() || ty == Type::Date => {
                     format!("CONVERT(varchar(64), {value}, 121)")
@@ -184,8 +184,9 @@ impl Dialect for Mssql {
         format!("UPDATE t SET {set} FROM {} AS t JOIN {STAGE} AS s ON {on}", self.rows_of(table))
     }
 
-    fn delete_where(&self, table: &Table, condition: &str) -> String {
-        format!("DELETE t FROM {} AS t WHERE {condition}", self.rows_of(table))
+    fn delete_staged(&self, table: &Table, held: &str, staged: &str) -> String {
+        let table = self.rows_of(table);
+        format!("DELETE t FROM {table} AS t WHERE {held} IN (SELECT {staged} FROM {STAGE} AS s)")
     }
 
     /// An identity moves past an inserted value by itself.

@@ -1,6 +1,6 @@
 //! One SQL Server database: what it allows, its cursors and its lock.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -37,6 +37,8 @@ pub(crate) struct Mssql {
     pub identity: String,
     pub instance: String,
     pub has_snapshots: bool,
+    /// The part of each table's version that a restore changes, as of the last catalog.
+    pub history: Mutex<String>,
     /// Whether the server tells its lowest uncommitted rowversion. A secondary replica cannot be
     /// trusted to know the primary's.
     has_counter: bool,
@@ -59,6 +61,7 @@ impl Mssql {
                 group => group.to_string(),
             },
             instance,
+            history: Mutex::default(),
             has_snapshots: database.int(3) == Some(1),
             has_counter: database.text(4) == Some("READ_WRITE")
                 && !probe(&mut first, &format!("SELECT {COUNTER}"), 2).await?.is_empty(),

@@ -5,7 +5,7 @@
 //! | `Bool` | `bit` | `bit` |
 //! | `Int` | `tinyint` to `bigint` | `bigint` |
 //! | `Float32`, `Float64` | `real`, `float` | `float` |
-//! | `Decimal` | `decimal`, `numeric`, `money`, `smallmoney` | `decimal` |
+//! | `Decimal` | `decimal`, `numeric`, `money`, `smallmoney` | `decimal` out, `nvarchar` in |
 //! | `Text` | the `char` and `text` types, `xml`, `hierarchyid` | `nvarchar` |
 //! | `Bytes` | the `binary` types, `image`, `rowversion`, `geography`, `geometry` | `varbinary` |
 //! | `Date`, `DateTime` | `date`, `smalldatetime`, `datetime`, `datetime2` | `datetime2` |
@@ -95,13 +95,14 @@ pub(crate) fn sized(name: &str, length: Option<u32>, most: u32) -> String {
 }
 
 /// The type in which a bulk insert takes the values of a column. tiberius declares `nvarchar` at
-/// twice its length and times at their full scale, and sizes a decimal by its value.
+/// twice its length and times at their full scale, and sends a decimal at a length that
+/// follows its value and not its column.
 pub(crate) fn carrier(column: &Column) -> String {
     match column.ty {
         Type::Bool => "bit".into(),
         Type::Int { .. } => "bigint".into(),
         Type::Float32 | Type::Float64 => "float".into(),
-        Type::Decimal(digits) => format!("decimal(38,{})", digits.map_or(0, |it| it.scale)),
+        Type::Decimal(_) => "nvarchar(42)".into(),
         Type::Text(length) => sized("nvarchar", length.limit(), MAX_UNITS / 2),
         Type::Bytes(length) => sized("varbinary", length.limit(), MAX_BYTES),
         Type::Date | Type::DateTime(_) | Type::Instant(_) => "datetime2(7)".into(),

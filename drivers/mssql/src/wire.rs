@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use rowtide_core::schema::Type;
-use rowtide_core::value::{Decimal, Timestamp, Value};
+use rowtide_core::value::{Timestamp, Value};
 use rowtide_core::{Error, Result};
 use tiberius::numeric::Numeric;
 use tiberius::time::{Date, DateTime2, DateTimeOffset, Time};
@@ -68,7 +68,8 @@ fn spell(number: Numeric, out: &mut String) -> &str {
     out
 }
 
-/// A parameter, which the statement casts. So NULL and decimals can go as text.
+/// A parameter, which the statement casts. So decimals can go as text, and so can NULL, for
+/// which the statement must set the parameter itself: tiberius would send it without a type.
 pub(crate) fn parameter(value: Value<'_>) -> Result<ColumnData<'static>> {
     let time = |nanos: i64| Some(Time::new((nanos / 100).try_into().ok()?, 7));
     let datetime = |stamp: Timestamp| {
@@ -81,7 +82,7 @@ pub(crate) fn parameter(value: Value<'_>) -> Result<ColumnData<'static>> {
     };
     let data = || {
         Some(match value {
-            Value::Null => ColumnData::String(None),
+            Value::Null => ColumnData::String(Some("".into())),
             Value::Bool(flag) => ColumnData::Bit(Some(flag)),
             Value::Int(number) => ColumnData::I64(Some(number)),
             Value::UInt(number) => ColumnData::String(Some(number.to_string().into())),
@@ -106,21 +107,15 @@ pub(crate) fn parameter(value: Value<'_>) -> Result<ColumnData<'static>> {
 #[inline]
 pub(crate) fn cell(value: Value<'_>, ty: Type) -> Result<ColumnData<'static>> {
     Ok(match (value, ty) {
-        (Value::Decimal(text), Type::Decimal(Some(digits))) => {
-            let scale = u8::try_from(digits.scale).ok().filter(|scale| *scale <= 38);
-            let units = Decimal::parse(text).and_then(|number| number.scaled(digits.scale.into()));
-            let (units, scale) = units.zip(scale).ok_or_else(|| out_of_range(value))?;
-            ColumnData::Numeric(Some(Numeric::new_with_scale(units, scale)))
-        }
         (Value::Null, Type::Bool) => ColumnData::Bit(None),
         (Value::Null, Type::Int { .. }) => ColumnData::I64(None),
         (Value::Null, Type::Float32 | Type::Float64) => ColumnData::F64(None),
-        (Value::Null, Type::Decimal(_)) => ColumnData::Numeric(None),
         (Value::Null, Type::Bytes(_)) => ColumnData::Binary(None),
         (Value::Null, Type::Date | Type::DateTime(_)) => ColumnData::DateTime2(None),
         (Value::Null, Type::Time(_)) => ColumnData::Time(None),
         (Value::Null, Type::Zoned(_)) => ColumnData::DateTimeOffset(None),
         (Value::Null, Type::Uuid) => ColumnData::Guid(None),
+        (Value::Null, _) => ColumnData::String(None),
         _ => parameter(value)?,
     })
 }

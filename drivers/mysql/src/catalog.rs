@@ -24,8 +24,9 @@ const COLUMNS: &str = "
     SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME, IS_NULLABLE, EXTRA, COLUMN_DEFAULT
     FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE() ORDER BY ORDINAL_POSITION";
 
+/// An index on the beginning of a column is no index on values of any length.
 const INDEXES: &str = "
-    SELECT TABLE_NAME, INDEX_NAME, CAST(NON_UNIQUE AS CHAR), INDEX_TYPE, COLUMN_NAME
+    SELECT TABLE_NAME, INDEX_NAME, CAST(NON_UNIQUE AS CHAR), IF(NON_UNIQUE AND SUB_PART, 'PREFIX', INDEX_TYPE), COLUMN_NAME
     FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = DATABASE() ORDER BY SEQ_IN_INDEX";
 
 const FOREIGN_KEYS: &str = "
@@ -43,6 +44,8 @@ const EXTRAS: &str = "
     WHERE TABLE_SCHEMA = DATABASE() AND CONSTRAINT_TYPE = 'CHECK'
     UNION ALL SELECT EVENT_OBJECT_TABLE, CONCAT('trigger ', TRIGGER_NAME) FROM information_schema.TRIGGERS
     WHERE EVENT_OBJECT_SCHEMA = DATABASE()";
+
+const PARTLY_GRANTED: &str = "SELECT DISTINCT TABLE_NAME FROM information_schema.COLUMN_PRIVILEGES WHERE TABLE_SCHEMA = DATABASE()";
 
 pub(crate) async fn describe(engine: &Mysql, pool: &Pool<Mysql>) -> Result<Catalog> {
     // The versions come first, so that a change during the other queries shows in them later.
@@ -81,8 +84,8 @@ pub(crate) async fn describe(engine: &Mysql, pool: &Pool<Mysql>) -> Result<Catal
             .map(|part| part[4].to_owned())
             .filter(|name| !name.is_empty())
             .collect_vec();
-        let [_, _, non_unique, method, _] = parts[0];
-        let plain = matches!(method, "BTREE" | "HASH")
+        let non_unique = parts[0][2];
+        let plain = parts.iter().all(|part| matches!(part[3], "BTREE" | "HASH"))
             && columns.iter().filter_map(|it| table.column(it)).count() == parts.len();
         let is_folded = |column: &Column| types::collation(&column.native).ends_with("_ci");
         if non_unique == "0" && columns.iter().filter_map(|name| table.column(name)).any(is_folded)
@@ -101,6 +104,11 @@ pub(crate) async fn describe(engine: &Mysql, pool: &Pool<Mysql>) -> Result<Catal
         }
     }
 
+    for [name] in rows(&pool.fetch(Statement::new(PARTLY_GRANTED), &texts::<1>()).await?) {
+        if let Some(table) = tables.get_mut(name) {
+            note_hidden_columns(engine, pool, table).await?;
+        }
+    }
     add_foreign_keys(engine, pool, &mut tables).await?;
     for [table, extra] in rows(&pool.fetch(Statement::new(EXTRAS), &texts::<2>()).await?) {
         tables.get_mut(table).into_iter().for_each(|table| table.extras.push(extra.into()));
@@ -155,6 +163,21 @@ fn column(engine: &Mysql, row: Row<'_>) -> Column {
         default,
         upkeep,
         is_hidden: extra.contains("invisible"),
+    }
+}
+
+/// A login that may select only some columns is not shown the rest, nor always the foreign keys, whose
+/// actions move no stamp. So the table's stamp is not trusted.
+async fn note_hidden_columns(engine: &Mysql, pool: &Pool<Mysql>, table: &mut Table) -> Result<()> {
+    let all = Statement::new(format!("SELECT * FROM {} LIMIT 0", engine.table(&table.name)));
+    match pool.fetch(all, &texts::<1>()).await {
+        Err(error) if !error.is_transient() => {
+            table.extras.push("the columns that the login may not select".into());
+            let stamps = table.columns.iter_mut().filter(|column| column.upkeep == Upkeep::Stamp);
+            stamps.for_each(|column| column.upkeep = Upkeep::None);
+            Ok(())
+        }
+        outcome => outcome.map(drop),
     }
 }
 

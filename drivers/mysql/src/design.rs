@@ -26,6 +26,9 @@ use crate::types;
 const KEY_BYTES: u32 = 3072;
 /// 65,535, less room for lengths, NULL flags and pointers to long values.
 const ROW_BYTES: u32 = 60_000;
+/// Just under half of a page, and what a value that is stored elsewhere can leave in it.
+const PAGE_BYTES: u32 = 7900;
+const POINTER_BYTES: u32 = 41;
 const BYTES_PER_CHARACTER: u32 = 4;
 
 pub(crate) fn design(engine: &Mysql, wanted: &Table) -> Result<Design> {
@@ -37,6 +40,17 @@ pub(crate) fn design(engine: &Mysql, wanted: &Table) -> Result<Design> {
         if let Some(&most) = keyed.get(&column.name) {
             notes.extend(shorten(column, most));
         }
+    }
+    while table.columns.iter().map(|column| bytes_in_page(column.ty)).sum::<u32>() > PAGE_BYTES {
+        let movable = table.columns.iter_mut().filter(|column| !keyed.contains_key(&column.name));
+        let widest = movable.max_by_key(|column| bytes_in_page(column.ty));
+        let Some(widest) = widest.filter(|column| bytes_in_page(column.ty) > POINTER_BYTES) else {
+            break;
+        };
+        widest.ty = match widest.ty {
+            Type::Text(_) => Type::Text(Length::Max(256 / BYTES_PER_CHARACTER)),
+            _ => Type::Bytes(Length::Max(256)),
+        };
     }
     while table.columns.iter().map(|column| bytes(column.ty).unwrap_or(12)).sum::<u32>() > ROW_BYTES
     {
@@ -84,6 +98,11 @@ fn bytes(ty: Type) -> Option<u32> {
         Type::Decimal(_) | Type::Uuid => Some(36),
         _ => Some(8),
     }
+}
+
+/// InnoDB moves a value out of its row's page only if the column can take more than 255 bytes.
+fn bytes_in_page(ty: Type) -> u32 {
+    bytes(ty).filter(|bytes| *bytes <= 255).map_or(POINTER_BYTES, |bytes| bytes + 1)
 }
 
 /// The bytes that each of the columns may take in one index over them all.

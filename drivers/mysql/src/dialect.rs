@@ -9,7 +9,7 @@ use rowtide_core::value::{Timestamp, Value};
 use rowtide_sql::{Deferral, Dialect, Quoted, Statement};
 
 use crate::engine::Mysql;
-use crate::types::base;
+use crate::types::{base, has_only_unicode};
 
 impl Dialect for Mysql {
     fn quote(&self, name: &str) -> Quoted {
@@ -32,7 +32,14 @@ impl Dialect for Mysql {
             "bit" => format!("CAST({name} AS UNSIGNED)"),
             // sqlx takes a zero date for NULL, and formats an error for each date that it reads.
             "date" | "time" | "datetime" | "timestamp" => format!("CAST({name} AS BINARY)"),
-            _ => name.to_string(),
+            _ if has_only_unicode(&column.native) => name.to_string(),
+            // A byte that stands for no character would arrive as `?`. It arrives as invalid text instead.
+            _ => {
+                let text = format!("CONVERT({name} USING utf8mb4)");
+                let [stored, sent] = [&name.to_string(), &text]
+                    .map(|it| format!("CHAR_LENGTH(REPLACE({it}, '?', ''))"));
+                format!("IF({stored} <> {sent}, X'FF', CAST({text} AS BINARY))")
+            }
         }
     }
 
@@ -41,9 +48,18 @@ impl Dialect for Mysql {
         !matches!(base(&column.native), "enum" | "set" | "bit")
     }
 
+    /// On MySQL 8.4, a list of two or more finds no `TIME`.
+    fn has_lists(&self, column: &Column) -> bool {
+        base(&column.native) != "time"
+    }
+
+    /// In a list of rows, MariaDB would not convert text to its column's character set.
     fn any_key(&self, columns: &[Column], keys: &[Vec<String>]) -> String {
-        let columns = columns.iter().map(|column| self.quote(&column.name)).join(", ");
-        format!("({columns}) IN (({}))", keys.iter().map(|key| key.join(", ")).join("), ("))
+        let names = columns.iter().map(|column| self.quote(&column.name)).collect_vec();
+        let equals = |key: &Vec<String>| {
+            names.iter().zip(key).map(|(name, it)| format!("{name} = {it}")).join(" AND ")
+        };
+        keys.iter().map(equals).join(" OR ")
     }
 
     fn at_or_above(&self, gauge: &Gauge, from: i64, statement: &mut Statement) -> String {
@@ -81,8 +97,8 @@ impl Dialect for Mysql {
     fn fingerprint(&self, columns: &[(String, &Column)]) -> String {
         let part = |(name, column): &(String, &Column)| match column.ty {
             Type::Text(_) | Type::Bytes(_) | Type::Json => format!("IFNULL(SHA2({name}, 256), '')"),
-            // As text, a FLOAT has only six digits.
-            Type::Float32 => format!("IFNULL(CAST({name} + 0e0 AS CHAR), '')"),
+            // As text, a FLOAT has only six digits, and zero has a sign.
+            Type::Float32 | Type::Float64 => format!("IFNULL(CAST({name} + 0e0 AS CHAR), '')"),
             _ if base(&column.native) == "bit" => format!("IFNULL(CAST({name} + 0 AS CHAR), '')"),
             _ => format!("IFNULL(CAST({name} AS CHAR), '')"),
         };
@@ -136,8 +152,13 @@ impl Dialect for Mysql {
         )
     }
 
-    fn delete_where(&self, table: &Table, condition: &str) -> String {
-        format!("DELETE t FROM {} AS t WHERE {condition}", self.rows_of(table))
+    /// In a subquery, MySQL would hash the stage again for each row of the table.
+    fn delete_staged(&self, table: &Table, held: &str, staged: &str) -> String {
+        let (table, stage) = (self.rows_of(table), self.stage());
+        format!(
+            "DELETE t FROM {table} AS t STRAIGHT_JOIN (SELECT DISTINCT {staged} AS fingerprint FROM {stage} AS s) AS d \
+             ON d.fingerprint = {held}"
+        )
     }
 
     /// `AUTO_INCREMENT` moves past an inserted value by itself.

@@ -28,8 +28,10 @@ pub(crate) fn error(cause: sqlx::Error) -> Error {
         Some(1205 | 1213 | 1020 | 1412 | 1615) => error
             .with_kind(ErrorKind::Transient)
             .with_hint("another session is in the way: let it finish"),
-        // Duplicate keys, and missing or needed parents.
-        Some(1022 | 1062 | 1586 | 1761 | 1762 | 1216 | 1217 | 1451 | 1452) => {
+        // The last statement of a killed run has finished since the catalog was read.
+        Some(1050 | 1061 | 1068 | 1826) => error.with_kind(ErrorKind::Transient),
+        // Duplicate keys, missing or needed parents, and cascades more than 15 deep.
+        Some(1022 | 1062 | 1586 | 1761 | 1762 | 1216 | 1217 | 1451 | 1452 | 1296 | 3008) => {
             error.with_kind(ErrorKind::Constraint)
         }
         // Too many or too long keys, and foreign keys between columns that do not match.

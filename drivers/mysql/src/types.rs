@@ -26,6 +26,12 @@ pub(crate) fn collation(native: &str) -> &str {
     native.rsplit_once(" COLLATE ").map_or("", |(_, collation)| collation)
 }
 
+/// Whether every value of the type converts to Unicode. In `latin1`, each byte has a character.
+pub(crate) fn has_only_unicode(native: &str) -> bool {
+    let collation = collation(native);
+    collation.is_empty() || ["utf", "ucs2", "latin1"].iter().any(|set| collation.starts_with(set))
+}
+
 /// What a type means, given as `information_schema` spells it.
 pub(crate) fn logical(native: &str) -> Type {
     let (words, numbers) = split_type(native);

@@ -78,8 +78,13 @@ impl Dialect for Postgres {
         true
     }
 
+    /// Adding zero turns -0 into 0.
     fn fingerprint(&self, columns: &[(String, &Column)]) -> String {
-        format!("ROW({})::text", columns.iter().map(|(name, _)| name).join(", "))
+        let part = |(name, column): &(String, &Column)| match column.ty {
+            Type::Float32 | Type::Float64 => format!("{name} + 0"),
+            _ => name.clone(),
+        };
+        format!("ROW({})::text", columns.iter().map(part).join(", "))
     }
 
     fn checksum(&self, fingerprint: &str) -> String {

@@ -37,7 +37,8 @@ pub(crate) fn logical(native: &str) -> Type {
         "bigint" => Type::BIGINT,
         "real" => Type::Float32,
         "double precision" => Type::Float64,
-        "numeric" => decimal(&numbers),
+        // A negative scale rounds to tens or more, which no logical type tells.
+        "numeric" if !native.contains('-') => decimal(&numbers),
         "text" | "name" | "bpchar" | "json" | "character varying" => length(Length::Max),
         "character" => length(Length::Fixed),
         "bytea" => Type::Bytes(Length::Unbounded),

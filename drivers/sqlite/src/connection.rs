@@ -91,7 +91,8 @@ fn hash(call: &Context<'_>) -> u128 {
         let (class, bytes): (u8, &[u8]) = match call.get_raw(at) {
             ValueRef::Null => (0, &[]),
             ValueRef::Integer(number) => (1, &number.to_le_bytes()),
-            ValueRef::Real(number) => (2, &number.to_le_bytes()),
+            // Adding zero turns -0 into 0.
+            ValueRef::Real(number) => (2, &(number + 0.0).to_le_bytes()),
             ValueRef::Text(text) => (3, text),
             ValueRef::Blob(bytes) => (4, bytes),
         };

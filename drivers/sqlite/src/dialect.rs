@@ -76,6 +76,10 @@ impl Dialect for Sqlite {
         Deferral::UntilCommit("PRAGMA defer_foreign_keys = true")
     }
 
+    fn checks_new_foreign_keys(&self) -> bool {
+        false
+    }
+
     fn few_rows(&self) -> usize {
         usize::MAX
     }

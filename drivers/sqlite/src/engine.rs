@@ -35,6 +35,11 @@ impl Sqlite {
             Error::new(ErrorKind::Connection, format!("cannot open {}: {cause}", given.display()))
                 .with_hint(hint)
         };
+        if !given.exists() && text.split_once('?').is_some_and(|(_, query)| query.contains('=')) {
+            return Err(
+                Error::usage("a SQLite URL takes no parameters").with_hint("write sqlite:PATH")
+            );
+        }
         let (path, exists) = match given.canonicalize() {
             Ok(path) => (path, true),
             Err(cause) if !is_target => {
@@ -137,19 +142,20 @@ impl Engine for Sqlite {
         Ok(ddl::design(self, wanted, table, notes))
     }
 
-    /// A foreign key cannot be added later, so it is declared at once, and not enforced in a load.
+    /// `ALTER TABLE` adds no foreign key. One changes nothing that is stored, so SQLite's manual allows
+    /// editing the table's definition. The view only makes other connections read the schema again.
     fn script(&self, alteration: Alteration<'_>) -> Vec<String> {
-        match alteration {
-            Alteration::Create(table) => {
-                vec![ddl::create_table(
-                    self,
-                    table,
-                    table.foreign_keys.iter().map(|key| ddl::foreign_key(self, key)),
-                )]
-            }
-            Alteration::AddForeignKey(..) => Vec::new(),
-            other => ddl::statement(self, other).into_iter().collect(),
-        }
+        let Alteration::AddForeignKey(table, key) = alteration else {
+            return ddl::statement(self, alteration).into_iter().collect();
+        };
+        let [name, key] =
+            [table.name.name.clone(), ddl::foreign_key(self, key)].map(|it| it.replace('\'', "''"));
+        vec![format!(
+            "BEGIN IMMEDIATE; PRAGMA writable_schema = ON;\n\
+             UPDATE sqlite_schema SET sql = rtrim(substr(sql, 1, length(sql) - 1), char(10)) || ',\n  {key}\n)'\n\
+             WHERE type = 'table' AND name = '{name}' AND sql LIKE '%)';\n\
+             PRAGMA writable_schema = RESET; CREATE VIEW rowtide_changed AS SELECT 1; DROP VIEW rowtide_changed; COMMIT"
+        )]
     }
 
     async fn lock(&self, _: &Arc<Pool<Self>>, _: &[TableName]) -> Result<Option<Box<dyn Lock>>> {

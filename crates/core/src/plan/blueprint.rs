@@ -58,12 +58,12 @@ pub(super) fn design(
 
     for key in &source.foreign_keys {
         match foreign_key(key, selection, catalog) {
-            Some((carried, parents)) => {
+            Ok((carried, parents)) => {
                 widen_to_parent(&mut table, key, &parents);
                 let name = names.free(chosen, &key.name, &key.columns, "fkey");
                 table.foreign_keys.push(ForeignKey { name, ..carried });
             }
-            None => lacks.push(format!("the foreign key to {}, which is not synced", key.parent)),
+            Err(why) => lacks.push(format!("the foreign key to {}, which {why}", key.parent)),
         }
     }
 
@@ -100,20 +100,29 @@ fn plain_column(column: &Column, lacks: &mut Vec<String>) -> Column {
     column
 }
 
-/// The key as the target spells its parent, and the parent's columns in the source.
+/// The key as the target spells its parent, and the parent's columns in the source. Otherwise, what is
+/// wrong with the parent.
 fn foreign_key(
     key: &ForeignKey,
     selection: &Selection,
     catalog: &Catalog,
-) -> Option<(ForeignKey, Vec<Column>)> {
-    let parent = selection.tables.iter().find(|chosen| chosen.source.name == key.parent)?;
+) -> Result<(ForeignKey, Vec<Column>), &'static str> {
+    let parent = selection.tables.iter().find(|chosen| chosen.source.name == key.parent);
+    let parent = parent.ok_or("is not synced")?;
+    let unique = parent.source.indexes.iter().filter(|index| index.unique && index.plain);
+    let mut keys = unique.map(|index| &index.columns).chain([&parent.source.primary_key]);
+    let is_key =
+        keys.any(|it| !it.is_empty() && it.iter().sorted().eq(key.parent_columns.iter().sorted()));
+    let parents = parent.source.columns_named(&key.parent_columns).filter(|_| is_key);
+    let parents = parents.ok_or("has no key on the columns referred to")?;
     let spelled = catalog.table(&parent.target).unwrap_or(&parent.source);
     let spell = |name: &String| {
         Some(find_named(&spelled.columns, name, |column| column.name.clone())?.name.clone())
     };
-    let parent_columns = key.parent_columns.iter().map(spell).collect::<Option<_>>()?;
+    let parent_columns = key.parent_columns.iter().map(spell).collect::<Option<_>>();
+    let parent_columns = parent_columns.ok_or("lacks a column referred to")?;
     let carried = ForeignKey { parent: parent.target.clone(), parent_columns, ..key.clone() };
-    Some((carried, parent.source.columns_named(&key.parent_columns)?))
+    Ok((carried, parents))
 }
 
 /// Some engines want a reference to have the very type of its parent.

@@ -7,6 +7,7 @@ use super::route::is_unique;
 use super::{Route, Selection, Standing};
 use crate::driver::{Filter, Scan, collect};
 use crate::schema::{Action, Catalog, Isolation, TableKind, Type, Upkeep};
+use crate::state::{Phase, Records};
 use crate::{Error, Link, Options, Result};
 
 /// No table may be both read and written.
@@ -52,13 +53,20 @@ pub(super) async fn own_rows(
     link: &Link,
     selection: &Selection,
     catalog: &Catalog,
+    records: &Records,
     standings: &mut [Standing],
 ) -> Result<()> {
-    let unknown = selection
-        .tables
-        .iter()
-        .zip(standings)
-        .filter(|(_, standing)| matches!(standing, Standing::Foreign));
+    let unknown =
+        selection.tables.iter().zip(standings).filter(|(chosen, standing)| match standing {
+            // A load that has not finished a piece has written no row.
+            Standing::Known(state) => {
+                matches!(state.phase, Phase::Loading { .. })
+                    && records
+                        .get(&chosen.target.to_string())
+                        .is_some_and(|it| it.pieces.is_empty())
+            }
+            other => matches!(other, Standing::Foreign),
+        });
     let unknown: Vec<_> =
         unknown.filter_map(|(it, standing)| Some((catalog.table(&it.target)?, standing))).collect();
     if unknown.is_empty() {
@@ -71,10 +79,11 @@ pub(super) async fn own_rows(
             continue;
         };
         let scan = Scan { table, columns: std::slice::from_ref(column), filter: Filter::One };
-        if collect(1, reader.scan(scan)).await.map_err(|e| e.at(&table.name))?.is_empty() {
-            *standing = Standing::Empty;
-        } else {
+        if !collect(1, reader.scan(scan)).await.map_err(|e| e.at(&table.name))?.is_empty() {
+            *standing = Standing::Foreign;
             foreign.push(&table.name);
+        } else if matches!(standing, Standing::Foreign) {
+            *standing = Standing::Empty;
         }
     }
     reader.close().await;

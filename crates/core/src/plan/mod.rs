@@ -114,7 +114,7 @@ impl Plan {
         if intent == Intent::Write {
             guards::distinct_tables(&selection, &catalog)?;
             guards::same_source(&selection, &standings, &link.options)?;
-            guards::own_rows(link, &selection, &catalog, &mut standings).await?;
+            guards::own_rows(link, &selection, &catalog, &records, &mut standings).await?;
         }
         let mut names = blueprint::Names::new(&selection, &catalog);
         let route = |(chosen, standing): (&Chosen, _)| {

@@ -139,7 +139,9 @@ impl Route {
         options: &Options,
         now: i64,
     ) -> Check {
-        let can_read_on = step.is_some_and(|step| step.read_from.is_some());
+        // While rowtide builds a table, its own alterations change the version.
+        let is_same_table = state.phase != Phase::Synced || state.target == self.target.version;
+        let can_read_on = is_same_table && step.is_some_and(|step| step.read_from.is_some());
         if !can_read_on || options.full || options.compare_every.is_due(state.compared, now) {
             Check::Compare
         } else if state.phase != Phase::Synced || options.audit_every.is_due(state.audited, now) {

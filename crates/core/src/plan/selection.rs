@@ -130,7 +130,9 @@ fn matching(tables: &[Table], own_schema: Option<&str>, pattern: &str) -> Result
             return Ok(found);
         }
     }
-    Err(Error::usage(format!("no table matches \"{pattern}\""))
+    // A URL in the wrong place may hold a password.
+    let shown = if pattern.contains("://") { "…" } else { pattern };
+    Err(Error::usage(format!("no table matches \"{shown}\""))
         .with_hint(suggestion(pattern, names.into_iter().map(|(_, name)| name))))
 }
 

@@ -4,23 +4,22 @@
 //! target knows which values it takes for equal, so a contest shows as a broken constraint. The
 //! transaction is then done again with care, which costs extra writes.
 
-use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::changes::Changes;
+use super::references::Reference;
 use super::{Run, Start, Team, parking};
-use crate::diff::ByKey;
-use crate::driver::{Filter, Operation, Rows, Scan, Write, Writer, collect};
-use crate::mapping::Mapping;
-use crate::schema::{Action, ForeignKey, Upkeep};
+use crate::driver::{Filter, Operation, Rows, Write, Writer, collect};
+use crate::schema::{Action, Upkeep};
+use crate::spool::Spool;
 use crate::state::TableState;
-use crate::value::{Batch, Hasher, Value};
+use crate::value::{Batch, Value};
 use crate::{Error, ErrorKind, Progress, Result};
 
 pub(super) enum Outcome {
     Done,
-    /// Moving a value may have cascaded to children that the source left alone. Their saved states
-    /// ask for a compare.
+    /// A parent's new value may have cascaded into the keys of children that the source left alone.
+    /// Their saved states ask for a compare.
     Cascaded,
 }
 
@@ -30,24 +29,19 @@ pub(super) async fn apply(
     found: Vec<(Changes, TableState)>,
 ) -> Result<Outcome> {
     let (tables, states): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-    let mut states: Vec<_> = states.into_iter().enumerate().collect();
+    let states: Vec<_> = states.into_iter().enumerate().collect();
     let order = Order::new(run, &tables);
     for changes in tables.iter().filter(|changes| !changes.is_empty()) {
         run.tell(&changes.route, Progress::Stage("writing", None));
     }
 
-    let mut outcome = Outcome::Done;
-    match transaction(run, team, &order, &states, false).await {
+    let outcome = match transaction(run, team, &order, states.clone(), false).await {
         Err(error) if error.kind() == ErrorKind::Constraint => {
             tracing::debug!("writing again with care: {error}");
-            for at in order.followers() {
-                states[at].1.epoch.clear();
-                outcome = Outcome::Cascaded;
-            }
-            transaction(run, team, &order, &states, true).await.map_err(with_remedy)?;
+            transaction(run, team, &order, states, true).await?
         }
         plain => plain?,
-    }
+    };
     for (member, changes) in team.members.iter_mut().zip(&tables) {
         member.start = Start::Pass;
         member.report.read += changes.read;
@@ -61,12 +55,17 @@ async fn transaction(
     run: &Run,
     team: &mut Team,
     order: &Order<'_>,
-    states: &[(usize, TableState)],
+    mut states: Vec<(usize, TableState)>,
     with_care: bool,
-) -> Result<()> {
+) -> Result<Outcome> {
     let mut writer = run.link.target.begin(team.purpose()).await?;
     let written = async {
         order.delete(&mut *writer, true).await?;
+        let mut followers = Vec::new();
+        for (reference, parents) in order.moving_parents(with_care) {
+            let noted = reference.followers(&*run.link.target, &mut *writer, &parents).await?;
+            followers.push((reference.child.min(reference.parent), noted));
+        }
         if with_care {
             let is_written =
                 |name| order.tables.iter().any(|it| it.route.target.name == name && !it.is_empty());
@@ -79,30 +78,23 @@ async fn transaction(
         } else {
             order.upsert(&mut *writer).await?;
         }
-        order.delete(&mut *writer, false).await
+        let mut outcome = Outcome::Done;
+        for (first, followers) in followers {
+            if !followers.bring_back(&mut *writer).await? {
+                // A changed key cascades further, to any later table.
+                states[first..].iter_mut().for_each(|(_, state)| state.epoch.clear());
+                outcome = Outcome::Cascaded;
+            }
+        }
+        order.delete(&mut *writer, false).await.map(|()| outcome)
     };
     match written.await {
-        Ok(()) => team.commit(run, writer, states).await,
+        Ok(outcome) => team.commit(run, writer, &states).await.map(|()| outcome),
         Err(error) => {
             writer.close().await;
             Err(error)
         }
     }
-}
-
-fn with_remedy(error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::Constraint if error.hint().is_none() => error
-            .with_hint("the source's rows break a constraint of the target: correct the rows, or drop the constraint"),
-        _ => error,
-    }
-}
-
-/// A foreign key between two tables of the group, which are given by their places in it.
-struct Reference<'a> {
-    child: usize,
-    parent: usize,
-    key: &'a ForeignKey,
 }
 
 struct Order<'a> {
@@ -120,7 +112,13 @@ impl<'a> Order<'a> {
         for (child, changes) in tables.iter().enumerate() {
             for key in &changes.route.target.foreign_keys {
                 let parent = tables.iter().position(|other| other.route.target.name == key.parent);
-                references.extend(parent.map(|parent| Reference { child, parent, key }));
+                references.extend(parent.map(|parent| Reference {
+                    child,
+                    parent,
+                    children: changes,
+                    parents: &tables[parent],
+                    key,
+                }));
             }
         }
         let mut order = Self { run, tables, references, deletes_first: vec![false; tables.len()] };
@@ -129,7 +127,7 @@ impl<'a> Order<'a> {
             order.deletes_first[at] =
                 order.references.iter().filter(|it| it.parent == at).all(|it| {
                     it.child > at
-                        && order.refers_to_key(it)
+                        && it.is_to_key()
                         && !alters(&tables[it.child], &it.key.columns)
                         && (order.deletes_first[it.child] || tables[it.child].deletes.is_empty())
                 });
@@ -137,19 +135,20 @@ impl<'a> Order<'a> {
         order
     }
 
-    fn refers_to_key(&self, reference: &Reference<'_>) -> bool {
-        let key = self.tables[reference.parent].route.mapping.target_key();
-        key.iter().map(|column| &column.name).eq(&reference.key.parent_columns)
-    }
-
-    /// The tables that would follow a parked or changed value of their parent.
-    fn followers(&self) -> impl Iterator<Item = usize> {
-        let follows = |it: &&Reference<'_>| {
-            it.key.on_update != Action::Refuse
-                && !self.refers_to_key(it)
-                && !self.tables[it.parent].is_empty()
-        };
-        self.references.iter().filter(follows).map(|it| it.child)
+    /// The references that would follow a changed or parked value, with the parents that have one.
+    fn moving_parents(&self, with_care: bool) -> Vec<(&Reference<'a>, Vec<&'a Spool>)> {
+        let following = self
+            .references
+            .iter()
+            .filter(|it| it.key.on_update != Action::Refuse && !it.is_to_key());
+        let moving = following.map(|it| {
+            let is_updated = with_care || alters(it.parents, &it.key.parent_columns);
+            let is_parked = with_care && !self.deletes_first[it.parent];
+            let spools = [(is_updated, &it.parents.updates), (is_parked, &it.parents.deletes)];
+            let spools = spools.into_iter().filter(|(moves, spool)| *moves && !spool.is_empty());
+            (it, spools.map(|(_, spool)| spool).collect_vec())
+        });
+        moving.filter(|(_, spools)| !spools.is_empty()).collect()
     }
 
     async fn upsert(&self, writer: &mut dyn Writer) -> Result<()> {
@@ -241,79 +240,46 @@ impl<'a> Order<'a> {
                 .iter()
                 .filter(|it| it.parent == at && it.key.on_delete != Action::Refuse)
             {
-                self.spare_survivors(writer, reference).await?;
+                reference.spare_survivors(&*self.run.link.target, writer).await?;
             }
-            let route = &changes.route;
-            let operation =
-                if route.mapping.is_keyed { Operation::Delete } else { Operation::DeleteCopies };
-            let write =
-                Write { table: &route.target, columns: route.mapping.target_key(), operation };
-            writer.write(write, changes.deletes.stream()).await.map_err(|e| e.at(&route.name))?;
-            if !changes.twins.is_empty() {
-                let write = Write { operation: Operation::Insert, ..write };
-                writer.write(write, changes.twins.stream()).await.map_err(|e| e.at(&route.name))?;
-            }
+            delete(writer, changes).await.map_err(|e| e.at(&changes.route.name))?;
         }
         Ok(())
     }
+}
 
-    /// Fails if deleting the parents would cascade to a child that the source still holds, as it can
-    /// where the source does not enforce the key.
-    async fn spare_survivors(
-        &self,
-        writer: &mut dyn Writer,
-        reference: &Reference<'_>,
-    ) -> Result<()> {
-        let (parents, children) = (&self.tables[reference.parent], &self.tables[reference.child]);
-        let (parent, child, key) = (&parents.route, &children.route, reference.key);
-        let columns = parent
-            .target
-            .columns_named(&key.parent_columns)
-            .zip(child.target.columns_named(&key.columns));
-        let is_mapped = key.columns.iter().all(|name| child.mapping.position(name).is_some());
-        let Some((referred, referring)) = columns.filter(|_| is_mapped) else { return Ok(()) };
-        let link = Mapping::new(referred, referring, None, &*self.run.link.target);
-
-        let mut hasher = Hasher::default();
-        let mut doomed: Option<ByKey<()>> = None;
-        for keys in parents.deletes.batches() {
-            let mut values = keys?;
-            if !self.refers_to_key(reference) {
-                let filter = Filter::Keys { columns: parent.mapping.target_key(), keys: &values };
-                let rows =
-                    writer.scan(Scan { table: &parent.target, columns: &link.source, filter });
-                values = collect(link.width(), rows).await?;
-            }
-            let filter =
-                Filter::Keys { columns: &link.target, keys: &link.project_for_lookup(&values) };
-            let mut rows = writer.scan(Scan {
-                table: &child.target,
-                columns: child.mapping.target_key(),
-                filter,
-            });
-            while let Some(batch) = rows.try_next().await? {
-                // Only in a cycle are doomed children still here, so their keys are seldom needed.
-                if doomed.is_none() {
-                    let doomed = doomed.insert(ByKey::default());
-                    for keys in children.deletes.batches() {
-                        doomed.extend(keys?.rows().map(|key| (hasher.hash(key), ())));
-                    }
-                }
-                let is_doomed = |row: &_| {
-                    doomed.as_ref().is_some_and(|doomed| doomed.contains_key(&hasher.hash(*row)))
-                };
-                if let Some(survivor) = batch.rows().skip_while(is_doomed).take(1).last() {
-                    let key = survivor.values().map(|value| value.brief()).join(", ");
-                    let message = format!(
-                        "{}: row ({key}) refers to a row that is gone from {}",
-                        child.name, parent.name
-                    );
-                    return Err(Error::new(ErrorKind::Constraint, message));
-                }
+async fn delete(writer: &mut dyn Writer, changes: &Changes) -> Result<()> {
+    let (route, columns) = (&changes.route, changes.route.mapping.target_key());
+    let operation =
+        if route.mapping.is_keyed { Operation::Delete } else { Operation::DeleteCopies };
+    let write = Write { table: &route.target, columns, operation };
+    let deleted = writer.write(write, changes.deletes.stream()).await?;
+    if deleted < changes.deletes.len() + changes.twins.len() {
+        // A cascade may have come first, and left none of the rows.
+        let cascades = route.target.foreign_keys.iter().any(|key| key.on_delete == Action::Cascade);
+        if !(cascades && route.mapping.is_keyed) {
+            return Err(skipped("a delete"));
+        }
+        for keys in changes.deletes.batches() {
+            let keys = keys?;
+            let left = writer.scan(route.scan_target(Filter::Keys { columns, keys: &keys }));
+            if !collect(route.mapping.width(), left).await?.is_empty() {
+                return Err(skipped("a delete"));
             }
         }
-        Ok(())
     }
+    let write = Write { operation: Operation::Insert, ..write };
+    match writer.write(write, changes.twins.stream()).await? {
+        inserted if inserted < changes.twins.len() => Err(skipped("an insert")),
+        _ => Ok(()),
+    }
+}
+
+/// The error for a write that affected fewer rows than it was given.
+pub(super) fn skipped(write: &str) -> Error {
+    Error::transient(format!("{write} left out some of its rows")).with_hint(
+        "check the target for other writers, or for a trigger or an option that skips rows",
+    )
 }
 
 fn alters(changes: &Changes, columns: &[String]) -> bool {
@@ -330,7 +296,10 @@ async fn insert(writer: &mut dyn Writer, changes: &Changes, rows: Rows<'_>) -> R
         columns: &route.mapping.target,
         operation: Operation::Insert,
     };
-    writer.write(write, rows).await.map(drop).map_err(|e| e.at(&route.name))
+    match writer.write(write, rows).await.map_err(|e| e.at(&route.name))? {
+        inserted if inserted < changes.inserts.len() => Err(skipped("an insert").at(&route.name)),
+        _ => Ok(()),
+    }
 }
 
 async fn update(
@@ -341,11 +310,7 @@ async fn update(
     let columns = update_columns(changes, is_set);
     let rows = changes.updates.stream_as(|batch| batch.select(&columns));
     if set(writer, changes, &columns, rows).await? < changes.updates.len() {
-        return Err(Error::transient(format!(
-            "{}: an update found fewer rows than the target held",
-            changes.route.name
-        ))
-        .with_hint("check for other writers, or for a trigger that skips rows"));
+        return Err(skipped("an update").at(&changes.route.name));
     }
     Ok(())
 }

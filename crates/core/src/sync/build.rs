@@ -8,7 +8,7 @@ use crate::{ErrorKind, Progress, Result};
 pub(super) async fn build(run: &Run, team: &mut Team) -> Result<()> {
     let unfinished =
         team.members.iter().enumerate().filter(|(_, member)| member.state.phase != Phase::Synced);
-    let (routes, states): (Vec<_>, Vec<_>) = unfinished
+    let (routes, mut states): (Vec<_>, Vec<_>) = unfinished
         .map(|(at, it)| {
             ((at, it.route.clone()), (at, TableState { phase: Phase::Synced, ..it.state.clone() }))
         })
@@ -52,5 +52,10 @@ pub(super) async fn build(run: &Run, team: &mut Team) -> Result<()> {
             .notes
             .push(format!("not carried over: the {what} on ({}): {error}", columns.join(", ")));
     }
-    team.commit(run, run.link.target.begin(Purpose::Load).await?, &states).await
+    let mut writer = run.link.target.begin(Purpose::Load).await?;
+    let tables: Vec<_> = routes.iter().map(|(_, route)| &route.target).collect();
+    for ((_, state), version) in states.iter_mut().zip(writer.versions(&tables).await?) {
+        state.target = version;
+    }
+    team.commit(run, writer, &states).await
 }

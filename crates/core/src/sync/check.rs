@@ -111,6 +111,11 @@ async fn settle(
     changes.target_rows = found.target_rows;
 
     let has_snapshot = route.source.isolation == Isolation::Snapshots;
+    if has_snapshot && route.mapping.is_keyed && fetched < found.missing.len() + found.changed.len()
+    {
+        return Err(Error::refused("the source has a row that its own key does not find")
+            .with_hint("check the key's columns for NULL or invalid values, and the key's index for damage"));
+    }
     if has_snapshot
         && found.source_rows + found.extra.len() != found.target_rows + changes.inserts.len()
     {

@@ -10,6 +10,7 @@ use itertools::Itertools;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
+use super::apply::skipped;
 use super::{Run, Start, Team, checksums, confirm_versions, stopped};
 use crate::driver::{Alteration, Filter, Operation, Purpose, Reader, Rows, Write};
 use crate::plan::{Route, Standing};
@@ -282,8 +283,10 @@ impl Piece {
 
     async fn write(&self, run: &Run, rows: Rows<'_>) -> Result<u64> {
         let route = &*self.route;
+        let mut sent = 0;
         let projected = rows.map(|batch| {
             let batch = route.mapping.project(&batch?)?;
+            sent += batch.len() as u64;
             run.tell(route, Progress::Rows(batch.len() as u64));
             Ok(batch)
         });
@@ -294,6 +297,9 @@ impl Piece {
             operation: Operation::Load,
         };
         let written = writer.write(write, Box::pin(projected)).await?;
+        if written < sent {
+            return Err(skipped("an insert"));
+        }
         run.store.mark(&mut *writer, &self.claim, self.mark()).await?;
         writer.commit().await?;
         Ok(written)

@@ -9,8 +9,9 @@ mod digests;
 mod load;
 mod parking;
 mod pass;
+mod references;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -160,15 +161,22 @@ async fn sync_groups(
     let jobs = Semaphore::new(max_jobs);
     let run =
         Arc::new(Run { link: link.clone(), store, jobs, max_jobs, now: now(), is_last_attempt });
-    let mut tasks = JoinSet::new();
+    let (mut tasks, mut started) = (JoinSet::new(), HashMap::new());
     for group in groups {
         let (run, team) = (run.clone(), Team::new(group, &mut records, reports, link));
-        tasks.spawn(async move { team.sync(&run).await });
+        let outlines: Vec<_> = team.members.iter().map(|member| member.report.clone()).collect();
+        started.insert(tasks.spawn(async move { team.sync(&run).await }).id(), outlines);
     }
     while let Some(finished) = tasks.join_next().await {
-        reports.extend(
-            finished.map_err(stopped)?.into_iter().map(|report| (report.name.clone(), report)),
-        );
+        let finished = finished.unwrap_or_else(|cause| {
+            let (outlines, error) =
+                (started.remove(&cause.id()).unwrap_or_default(), stopped(cause));
+            outlines
+                .into_iter()
+                .map(|it| TableReport { error: Some(error.clone()), ..it })
+                .collect()
+        });
+        reports.extend(finished.into_iter().map(|report| (report.name.clone(), report)));
     }
     Ok(())
 }
@@ -181,10 +189,11 @@ impl Team {
             let record = records.remove(&route.target.name.to_string()).unwrap_or_default();
             let mut state = match route.standing {
                 Standing::Absent => TableState { created: true, ..TableState::default() },
+                Standing::Foreign => TableState::default(),
                 _ => record.state.unwrap_or_default(),
             };
             state.source.clone_from(&route.source.identity);
-            if state.deletes.is_some() || matches!(route.standing, Standing::Foreign) {
+            if state.deletes.is_some() || link.options.adopt {
                 state.deletes = link.options.deletes.or(state.deletes);
             }
             let start = load::start(&route, &state, in_pieces, &record.pieces);
@@ -234,12 +243,18 @@ impl Team {
         self.routes().all(|route| route.source.isolation == Isolation::Snapshots)
     }
 
-    /// Rows that were read at different moments may fit together the next time.
+    /// Gives a broken constraint its remedy. Rows that were read at different moments may fit
+    /// together the next time.
     fn blame(&self, error: Error) -> Error {
-        match error.kind() {
-            ErrorKind::Constraint if !self.has_snapshots() => error.with_kind(ErrorKind::Transient),
-            _ => error,
+        if error.kind() != ErrorKind::Constraint {
+            return error;
         }
+        let hint = error.hint().unwrap_or(
+            "the source's rows break a constraint of the target, or its collation takes two keys for one: \
+             correct the rows, or change the target's table",
+        );
+        let kind = if self.has_snapshots() { ErrorKind::Constraint } else { ErrorKind::Transient };
+        error.clone().with_hint(hint).with_kind(kind)
     }
 
     fn purpose(&self) -> Purpose {

@@ -67,6 +67,7 @@ async fn find(
 
     let state = TableState {
         phase: if route.design.is_some() { Phase::Building } else { Phase::Synced },
+        target: route.target.version.clone(),
         epoch: route.epoch.clone(),
         position: step.map(|step| step.save),
         checksums,
