@@ -96,6 +96,8 @@ AND relnamespace <> 'sys'::regnamespace AND sys.permits('ANY', c.oid);
 
 CREATE VIEW sys.tables AS SELECT * FROM sys.relations WHERE type = 'U ';
 
+CREATE VIEW sys.views AS SELECT * FROM sys.relations WHERE type = 'V ';
+
 CREATE TABLE sys.all_types (
     name text, system_type_id sys.tinyint, user_type_id serial, schema_id oid DEFAULT 4,
     is_user_defined bool DEFAULT false, is_assembly_type bool DEFAULT false,
@@ -197,9 +199,6 @@ RETURN (SELECT page FROM (VALUES (65001, '_utf8$'), (1253, '^greek'), (1252, '^l
 
 CREATE FUNCTION sys.type_name(id int) RETURNS text LANGUAGE sql STABLE
 RETURN (SELECT name FROM sys.types WHERE user_type_id = id);
-
-CREATE FUNCTION sys.object_definition(id int) RETURNS text LANGUAGE sql STABLE STRICT
-RETURN (SELECT definition FROM sys.default_constraints WHERE id <> 0 AND object_id = id);
 
 CREATE FUNCTION sys.schema_id(wanted text) RETURNS int LANGUAGE sql STABLE
 RETURN (SELECT schema_id FROM sys.schemas WHERE lower(name) = lower(wanted));

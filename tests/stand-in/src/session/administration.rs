@@ -29,7 +29,6 @@ impl Session<'_> {
         let sql = match statement {
             CreateDatabase { name, collation } => {
                 let collation = collation.as_deref().unwrap_or(SERVER_COLLATION);
-                self.translator().collation(collation)?;
                 return self.server.cluster.create_database(&self.backend, name, collation);
             }
             SetOption { name, option, is_on } => {

@@ -147,7 +147,7 @@ impl Session<'_> {
     /// Puts a value in a declared variable, in the variable's type.
     pub(super) fn store(&mut self, name: &str, mut value: Value) -> Result<()> {
         let ty = self.translator().variable(name)?.ty;
-        if !value.ty.always_fits(ty) {
+        if value.text.is_some() && !value.ty.always_fits(ty) {
             value = self.evaluate(|_| Scalar::of(&value).coerce(ty))?;
         }
         self.variables.insert(name.to_lowercase(), Value { ty, text: value.text });

@@ -167,7 +167,7 @@ impl Translator<'_> {
     fn computed(&mut self, table: &Table, name: &str, expr: &Expr) -> Result<Addition> {
         let value = self.within(vec![Source::of(table, "")], |it| it.scalar(expr))?;
         let mut column = Column::computed(name, value.ty);
-        let storage = self.storage(&mut column, self.collation)?;
+        let storage = self.storage(&mut column, self.collation);
         let sql = format!("{storage} GENERATED ALWAYS AS ({}) STORED", value.sql);
         Ok(Addition { column, sql, more: json!({}) })
     }
@@ -179,7 +179,7 @@ impl Translator<'_> {
         is_key: bool,
     ) -> Result<Addition> {
         let usual = if table.place == Place::Temporary { SERVER_COLLATION } else { self.collation };
-        let collation = self.collation(definition.collation.as_deref().unwrap_or(usual))?.0;
+        let collation = self.collation(definition.collation.as_deref().unwrap_or(usual)).0;
         let alias = self.alias(&definition.declared, table.place)?;
         let declared = alias.as_ref().map_or(&definition.declared, |alias| &alias.declared);
         let ty = Type::parse(declared, 1, Charset::of(&collation))?;
@@ -207,7 +207,7 @@ impl Translator<'_> {
             has_default: definition.default.is_some(),
             ..Column::computed(name, ty)
         };
-        let mut sql = self.storage(&mut column, &collation)?;
+        let mut sql = self.storage(&mut column, &collation);
         if !column.nullable {
             sql += " NOT NULL";
         }
@@ -228,12 +228,12 @@ impl Translator<'_> {
     }
 
     /// The column's type in PostgreSQL. A column of text takes the collation.
-    fn storage(&self, column: &mut Column, collation: &str) -> Result<String> {
+    fn storage(&self, column: &mut Column, collation: &str) -> String {
         if !matches!(column.ty, Type::Text(..)) {
-            return Ok(column.ty.storage().into());
+            return column.ty.storage().into();
         }
         column.collation = Some(collation.into());
-        Ok(format!("{} {}", column.ty.storage(), self.collation(collation)?.1))
+        format!("{} {}", column.ty.storage(), self.collation(collation).1)
     }
 
     /// The alias type that a declaration names. Temporary tables are in another database, which

@@ -47,7 +47,7 @@ impl Translator<'_> {
             }
             Expr::Collate { expr, collation } => {
                 let (value, (name, sql)) =
-                    (self.scalar(expr)?, self.collation(&collation.to_string())?);
+                    (self.scalar(expr)?, self.collation(&collation.to_string()));
                 let Type::Text(charset, size) = value.ty else {
                     return Err(Error::new(447, format!("{} is invalid for COLLATE.", value.ty)));
                 };
@@ -84,7 +84,7 @@ impl Translator<'_> {
         // Text keeps its collation through a cast, and with it its code page.
         let charset = match (value.ty, expr) {
             (_, Expr::Collate { collation, .. }) => {
-                Charset::of(&self.collation(&collation.to_string())?.0)
+                Charset::of(&self.collation(&collation.to_string()).0)
             }
             (Type::Text(charset @ (Charset::Windows1252 | Charset::Utf8), _), _) => charset,
             _ => self.charset(),

@@ -14,7 +14,6 @@ use crate::syntax;
 use crate::types::Type::{Binary, DateTime, DateTime2, Offset, Text};
 use crate::types::{Charset, Size, Type};
 
-const TEXT: Type = Text(Charset::Utf16, Size::Max);
 const BYTES: Type = Binary(Size::Max);
 const INT: Type = Type::INT;
 const NAME: Type = Type::NAME;
@@ -24,7 +23,6 @@ const PLAIN: &[(&str, &[Type], Type, &str)] = &[
     ("db_id", &[], INT, "sys.db_id()"),
     ("db_name", &[], NAME, "SELECT name FROM sys.this_database"),
     ("min_active_rowversion", &[], Binary(Size::Fixed(8)), "SELECT sys.min_active_rowversion()"),
-    ("object_definition", &[INT], TEXT, "sys.object_definition($1)"),
     ("schema_id", &[NAME], INT, "sys.schema_id($1)"),
     ("switchoffset", &[Offset(7), NAME], Offset(7), "sys.switch_offset($1, $2)"),
     ("type_name", &[INT], NAME, "sys.type_name($1)"),

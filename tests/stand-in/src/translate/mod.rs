@@ -19,9 +19,9 @@ use std::collections::HashMap;
 
 pub use self::change::advance_identity;
 use self::source::Source;
-use crate::backend::{Backend, literal};
+use crate::backend::{Backend, identifier, literal};
 use crate::catalog::{Place, Table};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::syntax::words::Path;
 use crate::types::{Charset, Type, Value};
 
@@ -111,13 +111,9 @@ impl<'a> Translator<'a> {
     }
 
     /// The name of a collation, and its SQL.
-    pub fn collation(&self, name: &str) -> Result<(String, String)> {
+    fn collation(&self, name: &str) -> (String, String) {
         let name =
             if name.eq_ignore_ascii_case("database_default") { self.collation } else { name };
-        let lower = literal(&name.to_lowercase());
-        if self.backend.run(&format!("SELECT FROM pg_collation WHERE collname = {lower}"))? == 0 {
-            return Err(Error::not_modelled(format!("the collation {name}")));
-        }
-        Ok((name.into(), format!("COLLATE sys.{name}")))
+        (name.into(), format!("COLLATE sys.{}", identifier(name)))
     }
 }
