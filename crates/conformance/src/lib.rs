@@ -1,7 +1,8 @@
 //! The behaviour that rowtide relies on in a driver, as tests that need nothing but the driver.
 //!
 //! Run each of [`behaviours`] against a database of its own that has no tables. A behaviour that
-//! the driver lacks panics with what it expected.
+//! the driver lacks panics with what it expected. A driver that brings its own cursor also runs
+//! [`cursors::check`].
 //!
 //! ```no_run
 //! # async fn test(driver: &dyn rowtide_core::driver::Driver, fresh: impl Fn() -> rowtide_core::Location) {
@@ -10,6 +11,8 @@
 //! }
 //! # }
 //! ```
+
+pub mod cursors;
 
 mod bench;
 mod changes;
