@@ -32,6 +32,8 @@ pub struct ServerUrl {
     pub database: String,
     /// The `connect_timeout` parameter, or five seconds.
     pub connect_timeout: Duration,
+    /// The `stall_timeout` parameter, or a minute.
+    pub stall_timeout: Duration,
     /// The other parameters.
     pub parameters: Vec<(String, String)>,
 }
@@ -45,6 +47,7 @@ impl Default for ServerUrl {
             password: None,
             database: String::new(),
             connect_timeout: Duration::from_secs(5),
+            stall_timeout: Duration::from_secs(60),
             parameters: Vec::new(),
         }
     }
@@ -132,22 +135,23 @@ impl Location {
             let (name, value) =
                 pair.split_once('=').ok_or_else(|| malformed("a parameter has no value"))?;
             let value = decode(value)?;
+            let seconds = || match value.parse::<u32>() {
+                Ok(seconds @ 1..) => Ok(Duration::from_secs(seconds.into())),
+                _ => Err(malformed(&format!("{name} takes seconds"))),
+            };
             match name {
                 "user" => server.user = Some(value),
                 "password" => server.password = Some(value.into()),
                 "database" if server.database.is_empty() => server.database = value,
-                "connect_timeout" => {
-                    let seconds = value.parse().ok().filter(|seconds| *seconds > 0);
-                    let seconds =
-                        seconds.ok_or_else(|| malformed("connect_timeout takes seconds"))?;
-                    server.connect_timeout = Duration::from_secs(seconds);
-                }
+                "connect_timeout" => server.connect_timeout = seconds()?,
+                "stall_timeout" => server.stall_timeout = seconds()?,
                 _ => server.parameters.push((name.into(), value)),
             }
         }
         // After the wrong separator, a password would become a part of something that messages show.
         let shown = server.parameters.iter().map(|(name, value)| format!("{name}={value}"));
-        let mut shown = shown.chain([server.database.clone()]).map(|text| text.to_lowercase());
+        let mut shown =
+            shown.chain([format!("/{}", server.database)]).map(|text| text.to_lowercase());
         if shown.any(|text| ["password=", "pwd="].iter().any(|mark| text.find(mark) > Some(0))) {
             return Err(malformed(
                 "? must come before the first parameter, and & between the others",

@@ -20,9 +20,7 @@ pub struct Database<E: Engine>(Arc<Pool<E>>);
 impl<E: Engine> Database<E> {
     /// `first` is the connection that the driver opened to learn about the server, if it did.
     pub fn new(engine: E, first: Option<E::Connection>) -> Arc<Self> {
-        let pool = Pool::new(engine);
-        first.into_iter().for_each(|connection| pool.give(connection));
-        Arc::new(Self(Arc::new(pool)))
+        Arc::new(Self(Arc::new(Pool::new(engine, first))))
     }
 }
 
@@ -72,7 +70,7 @@ impl<E: Engine> Target for Database<E> {
         if let Alteration::AddForeignKey(table, key) = alteration
             && !self.0.engine.checks_new_foreign_keys()
         {
-            check_foreign_key(&self.0.engine, &mut connection, &table.name, key).await?;
+            check_foreign_key(&*self.0.engine, &mut connection, &table.name, key).await?;
         }
         for sql in self.script(alteration) {
             tracing::debug!("{sql}");

@@ -11,7 +11,7 @@ use rowtide_core::schema::{Catalog, Column, Table, TableName, Type};
 use rowtide_core::value::{Batch, Fit};
 use rowtide_core::{Error, Result};
 
-use crate::{Dialect, Pool, Quoted, Statement};
+use crate::{Dialect, Pool, Quoted, Statement, Watch};
 
 /// One connection of a client library. Dropping it rolls back.
 #[async_trait]
@@ -58,13 +58,16 @@ pub trait Engine: Dialect + Sized + 'static {
     /// Opens another connection, with the session settings that the driver relies on.
     async fn connect(&self) -> Result<Self::Connection>;
 
+    /// How to notice a stalled connection. `None` for a database that no network lies before.
+    fn watch(&self) -> Option<Watch>;
+
     /// Lists the tables and views.
     async fn describe(&self, pool: &Pool<Self>) -> Result<Catalog>;
 
     /// The version of each table now, or an empty one if it is gone.
     async fn versions(
         &self,
-        connection: &mut Self::Connection,
+        connection: &mut dyn Connection,
         tables: &[&Table],
     ) -> Result<Vec<String>>;
 
@@ -75,7 +78,7 @@ pub trait Engine: Dialect + Sized + 'static {
     async fn observe(&self, pool: &Pool<Self>) -> Result<Observation>;
 
     /// The statements that let another connection read this one's snapshot, if the engine has any.
-    async fn share_snapshot(&self, connection: &mut Self::Connection) -> Result<Option<String>>;
+    async fn share_snapshot(&self, connection: &mut dyn Connection) -> Result<Option<String>>;
 
     /// What a column makes of values.
     fn fit(&self, column: &Column, from: Type) -> Box<dyn Fit>;

@@ -16,6 +16,7 @@ mod pool;
 mod read;
 mod session;
 mod statement;
+mod watch;
 mod write;
 
 pub use database::Database;
@@ -24,3 +25,4 @@ pub use engine::{Connection, Engine, unreadable};
 pub use lock::{lock_number, session_lock};
 pub use pool::Pool;
 pub use statement::Statement;
+pub use watch::{Watch, Watched};

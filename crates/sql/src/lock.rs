@@ -7,7 +7,7 @@ use rowtide_core::Result;
 use rowtide_core::driver::Lock;
 use rowtide_core::schema::{TableName, Type};
 
-use crate::{Connection, Engine, Pool, Statement};
+use crate::{Connection, Engine, Pool, Statement, Watched};
 
 /// The number under which a table is locked. Every release must compute the same one.
 pub fn lock_number(database: &str, table: &TableName) -> i64 {
@@ -39,7 +39,7 @@ pub async fn session_lock<E: Engine>(
 
 struct SessionLock<E: Engine> {
     pool: Arc<Pool<E>>,
-    connection: tokio::sync::Mutex<E::Connection>,
+    connection: tokio::sync::Mutex<Watched<E>>,
     release: String,
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use rowtide_core::{Error, ErrorKind, ServerUrl};
+use rowtide_core::{Error, ErrorKind, Result, ServerUrl};
 
 /// Why a connection was not made.
 #[derive(Debug, Clone, Copy)]
@@ -42,8 +42,17 @@ pub fn refused(url: &ServerUrl, refusal: Refusal, cause: impl Display) -> Error 
     }
 }
 
+/// Bounds the first statements of a connection, which cannot be watched yet.
+pub async fn answered<T>(url: &ServerUrl, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = tokio::time::timeout(url.stall_timeout, work).await;
+    outcome.unwrap_or_else(|_| {
+        Err(refused(url, Refusal::Address, "the server fell silent after the login"))
+    })
+}
+
 /// The error for a URL parameter that the driver does not take. Ignoring it could drop a safeguard.
 pub fn unknown_parameter(name: &str, known: &str) -> Error {
-    Error::usage(format!("the URL has an unknown parameter \"{name}\""))
-        .with_hint(format!("the parameters are user, password, connect_timeout, {known}"))
+    Error::usage(format!("the URL has an unknown parameter \"{name}\"")).with_hint(format!(
+        "the parameters are user, password, connect_timeout, stall_timeout, {known}"
+    ))
 }

@@ -1,18 +1,18 @@
 //! Keeps connections between transactions, so that many small tables do not each log in.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use rowtide_core::Result;
 use rowtide_core::schema::Type;
 use rowtide_core::value::Batch;
+use rowtide_core::{ErrorKind, Result};
 
-use crate::{Connection, Engine, Statement};
+use crate::{Connection, Engine, Statement, Watched};
 
 /// An engine and its idle connections. Only a connection outside any transaction is given back.
 pub struct Pool<E: Engine> {
-    pub(crate) engine: E,
-    idle: Mutex<Vec<(E::Connection, Instant)>>,
+    pub(crate) engine: Arc<E>,
+    idle: Mutex<Vec<(Watched<E>, Instant)>>,
 }
 
 impl<E: Engine> Pool<E> {
@@ -20,23 +20,37 @@ impl<E: Engine> Pool<E> {
     /// before a retry, which therefore never meets a connection that died with the last attempt.
     const TRUSTED_FOR: Duration = Duration::from_millis(90);
 
-    pub(crate) fn new(engine: E) -> Self {
-        Self { engine, idle: Mutex::default() }
+    pub(crate) fn new(engine: E, first: Option<E::Connection>) -> Self {
+        let pool = Self { engine: Arc::new(engine), idle: Mutex::default() };
+        first.into_iter().for_each(|first| pool.give(Watched::new(pool.engine.clone(), first)));
+        pool
     }
 
     /// An idle connection, or a new one.
-    pub async fn take(&self) -> Result<E::Connection> {
-        while let Some((mut connection, since)) = self.pop() {
-            if since.elapsed() < Self::TRUSTED_FOR || connection.run("SELECT 1").await.is_ok() {
+    pub async fn take(&self) -> Result<Watched<E>> {
+        let newest = self.idle().pop();
+        if let Some((mut connection, since)) = newest {
+            let is_trusted = connection.is_known() && since.elapsed() < Self::TRUSTED_FOR;
+            if is_trusted || connection.greet().await.is_ok() {
                 return Ok(connection);
             }
+            // Whatever ended this one has most likely ended the older ones.
+            self.idle().clear();
         }
-        self.engine.connect().await
+        // The server has let this login in before, so it may again.
+        let opened = self.engine.connect().await.map_err(|error| match error.kind() {
+            ErrorKind::Connection if self.engine.watch().is_some() => {
+                error.with_kind(ErrorKind::Transient)
+            }
+            _ => error,
+        });
+        let mut connection = Watched::new(self.engine.clone(), opened?);
+        connection.greet().await.map(|()| connection)
     }
 
     /// Keeps a connection for later.
-    pub fn give(&self, connection: E::Connection) {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner).push((connection, Instant::now()));
+    pub fn give(&self, connection: Watched<E>) {
+        self.idle().push((connection, Instant::now()));
     }
 
     /// Runs a query with a short result, outside any transaction.
@@ -47,7 +61,7 @@ impl<E: Engine> Pool<E> {
         Ok(rows)
     }
 
-    fn pop(&self) -> Option<(E::Connection, Instant)> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop()
+    fn idle(&self) -> MutexGuard<'_, Vec<(Watched<E>, Instant)>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -9,11 +9,11 @@ use rowtide_core::schema::{Column, ForeignKey, Table, TableName};
 use rowtide_core::value::Batch;
 use rowtide_core::{ErrorKind, Result};
 
-use crate::{Connection, Deferral, Engine, Pool, read, write};
+use crate::{Connection, Deferral, Engine, Pool, Watched, read, write};
 
 pub(crate) struct Session<E: Engine> {
     pool: Arc<Pool<E>>,
-    connection: E::Connection,
+    connection: Watched<E>,
     /// The foreign keys whose checks have been put off, if any have.
     deferred: Option<Vec<(TableName, ForeignKey)>>,
 }
@@ -32,7 +32,7 @@ impl<E: Engine> Session<E> {
 
     async fn check_deferred(&mut self) -> Result<()> {
         for (child, key) in self.deferred.iter().flatten() {
-            write::check_foreign_key(&self.pool.engine, &mut self.connection, child, key).await?;
+            write::check_foreign_key(&*self.pool.engine, &mut self.connection, child, key).await?;
         }
         Ok(())
     }
@@ -47,11 +47,11 @@ impl<E: Engine> Session<E> {
 #[async_trait]
 impl<E: Engine> Reader for Session<E> {
     fn scan<'a>(&'a mut self, scan: Scan<'a>) -> Rows<'a> {
-        read::scan(&self.pool.engine, &mut self.connection, scan)
+        read::scan(&*self.pool.engine, &mut self.connection, scan)
     }
 
     async fn split(&mut self, table: &Table, column: &Column, rows: u64) -> Result<Batch> {
-        read::split(&self.pool.engine, &mut self.connection, table, column, rows).await
+        read::split(&*self.pool.engine, &mut self.connection, table, column, rows).await
     }
 
     async fn digest(
@@ -63,7 +63,9 @@ impl<E: Engine> Reader for Session<E> {
         if !self.pool.engine.has_digests() {
             return Ok(None);
         }
-        read::digest(&self.pool.engine, &mut self.connection, table, columns, width).await.map(Some)
+        read::digest(&*self.pool.engine, &mut self.connection, table, columns, width)
+            .await
+            .map(Some)
     }
 
     async fn checksums(
@@ -73,7 +75,8 @@ impl<E: Engine> Reader for Session<E> {
         stamp: &Column,
         spans: &[Span],
     ) -> Result<Vec<(i64, u64)>> {
-        read::checksums(&self.pool.engine, &mut self.connection, table, columns, stamp, spans).await
+        read::checksums(&*self.pool.engine, &mut self.connection, table, columns, stamp, spans)
+            .await
     }
 
     async fn versions(&mut self, tables: &[&Table]) -> Result<Vec<String>> {
@@ -99,7 +102,7 @@ impl<E: Engine> Reader for Session<E> {
 impl<E: Engine> Writer for Session<E> {
     async fn write(&mut self, write: Write<'_>, rows: Rows<'_>) -> Result<u64> {
         let is_unchecked = self.is_unchecked();
-        write::write(&self.pool.engine, &mut self.connection, write, rows, is_unchecked).await
+        write::write(&*self.pool.engine, &mut self.connection, write, rows, is_unchecked).await
     }
 
     async fn defer_foreign_keys(&mut self, keys: &[(TableName, ForeignKey)]) -> Result<()> {

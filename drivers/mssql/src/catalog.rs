@@ -13,7 +13,6 @@ use rowtide_core::value::{Batch, Row, Value};
 use rowtide_sql::catalog::initial;
 use rowtide_sql::{Connection, Dialect, Engine, Pool, Statement};
 
-use crate::connection::MssqlConnection;
 use crate::design::null_filter;
 use crate::engine::{ENGINE, Mssql, OWN_SCHEMA};
 use crate::types::{self, Native};
@@ -70,7 +69,7 @@ const UNMASKS: &str = "SELECT HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE'
 
 /// Runs a query with `width` columns. The connection decodes each by the type that it has.
 pub(crate) async fn fetch(
-    connection: &mut MssqlConnection,
+    connection: &mut dyn Connection,
     sql: &str,
     width: usize,
 ) -> Result<Batch> {
@@ -79,7 +78,7 @@ pub(crate) async fn fetch(
 
 /// The first row of a query that a server may be unable to run, or nothing.
 pub(crate) async fn probe(
-    connection: &mut MssqlConnection,
+    connection: &mut dyn Connection,
     sql: &str,
     width: usize,
 ) -> Result<Batch> {
@@ -194,7 +193,7 @@ pub(crate) async fn describe(engine: &Mssql, pool: &Pool<Mssql>) -> Result<Catal
 }
 
 /// What a restore changes.
-async fn history(connection: &mut MssqlConnection) -> Result<String> {
+async fn history(connection: &mut dyn Connection) -> Result<String> {
     let (fork, started) = (probe(connection, FORK, 1).await?, fetch(connection, STARTED, 1).await?);
     Ok(fork.values().chain(started.values()).join("/"))
 }
@@ -206,7 +205,7 @@ fn version(history: &str, table: Row<'_>) -> String {
 /// Only the table's own part is read. After a restore, the next catalog shows another history.
 pub(crate) async fn versions(
     engine: &Mssql,
-    connection: &mut MssqlConnection,
+    connection: &mut dyn Connection,
     tables: &[&Table],
 ) -> Result<Vec<String>> {
     let history = engine.history.lock().unwrap_or_else(PoisonError::into_inner).clone();

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use rowtide_core::{Error, Result};
-use rowtide_sql::login::{Refusal, refused};
+use rowtide_sql::login::{Refusal, answered, refused};
 use secrecy::ExposeSecret;
 use socket2::{SockRef, TcpKeepalive};
 use tiberius::error::Error as Cause;
@@ -31,7 +32,7 @@ const OPTIONS: &str = "
 
 #[derive(Clone)]
 pub(crate) struct Connector {
-    settings: Settings,
+    pub settings: Settings,
     /// Everything but the address, which a redirect replaces.
     config: Config,
 }
@@ -91,8 +92,8 @@ impl Connector {
         let opened = tokio::time::timeout(url.connect_timeout, opening).await;
         let opened = opened.map_err(|_| refused(url, Refusal::Silence, ""))?;
         let mut client = opened.map_err(|cause| self.refusal(&cause))?;
-        let options = client.simple_query(OPTIONS).await.map_err(errors::error)?;
-        options.into_results().await.map_err(errors::error)?;
+        let setting = async { client.simple_query(OPTIONS).await?.into_results().await };
+        answered(url, setting.map_err(errors::error)).await?;
         Ok(client)
     }
 

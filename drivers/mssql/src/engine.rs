@@ -10,7 +10,10 @@ use rowtide_core::driver::{Alteration, Design, Lock};
 use rowtide_core::schema::{Catalog, Column, Table, TableKind, TableName, Type};
 use rowtide_core::value::{Fit, Value};
 use rowtide_core::{Error, Location, Result};
-use rowtide_sql::{Database, Dialect, Engine, Pool, Statement, ddl, lock_number, session_lock};
+use rowtide_sql::login::answered;
+use rowtide_sql::{
+    Connection, Database, Dialect, Engine, Pool, Statement, Watch, ddl, lock_number, session_lock,
+};
 
 use crate::catalog::{self, fetch, probe};
 use crate::connect::Connector;
@@ -48,7 +51,9 @@ impl Mssql {
     pub async fn open(location: &Location) -> Result<Arc<Database<Self>>> {
         let connector = Arc::new(Connector::new(Settings::read(location)?)?);
         let mut first = MssqlConnection::open(&connector).await?;
-        let database = fetch(&mut first, DATABASE, 5).await?;
+        let url = &connector.settings.url;
+        let database = answered(url, fetch(&mut first, DATABASE, 5)).await?;
+        let counter = answered(url, probe(&mut first, &format!("SELECT {COUNTER}"), 2)).await?;
         let database = database
             .rows()
             .next()
@@ -63,8 +68,7 @@ impl Mssql {
             instance,
             history: Mutex::default(),
             has_snapshots: database.int(3) == Some(1),
-            has_counter: database.text(4) == Some("READ_WRITE")
-                && !probe(&mut first, &format!("SELECT {COUNTER}"), 2).await?.is_empty(),
+            has_counter: database.text(4) == Some("READ_WRITE") && !counter.is_empty(),
         };
         Ok(Database::new(engine, Some(first)))
     }
@@ -78,13 +82,28 @@ impl Engine for Mssql {
         MssqlConnection::open(&self.connector).await
     }
 
+    /// Without VIEW SERVER STATE a login sees no session but its own, and only a server that is out of
+    /// reach counts as a stall.
+    fn watch(&self) -> Option<Watch> {
+        Some(Watch {
+            patience: self.connector.settings.url.stall_timeout,
+            session: "SELECT CAST(@@SPID AS bigint)",
+            is_working: |id| {
+                format!(
+                    "SELECT 1 WHERE ISNULL(HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER STATE'), 0) = 0 OR EXISTS (SELECT 1 \
+                     FROM sys.dm_exec_requests WHERE session_id = {id} AND ISNULL(wait_type, '') <> 'ASYNC_NETWORK_IO')"
+                )
+            },
+        })
+    }
+
     async fn describe(&self, pool: &Pool<Self>) -> Result<Catalog> {
         catalog::describe(self, pool).await
     }
 
     async fn versions(
         &self,
-        connection: &mut MssqlConnection,
+        connection: &mut dyn Connection,
         tables: &[&Table],
     ) -> Result<Vec<String>> {
         catalog::versions(self, connection, tables).await
@@ -133,7 +152,7 @@ impl Engine for Mssql {
         })
     }
 
-    async fn share_snapshot(&self, _: &mut MssqlConnection) -> Result<Option<String>> {
+    async fn share_snapshot(&self, _: &mut dyn Connection) -> Result<Option<String>> {
         Ok(None)
     }
 
@@ -179,7 +198,7 @@ impl Engine for Mssql {
                 format!(
                     "EXEC @r{at} = sp_getapplock @Resource = N'rowtide {:x}', @LockMode = 'Exclusive', \
                      @LockOwner = 'Transaction', @LockTimeout = 0",
-                    lock_number("", &tables[at])
+                    lock_number(&self.identity, &tables[at])
                 )
             };
             format!(

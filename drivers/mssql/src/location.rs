@@ -100,6 +100,10 @@ impl Settings {
             "false" | "no" | "0" => Ok(false),
             _ => Err(wrong("true or false")),
         };
+        let seconds = || match word.parse::<u32>().map_err(|_| wrong("the timeout in seconds"))? {
+            0 => Ok::<_, Error>(Duration::from_secs(u32::MAX.into())),
+            seconds => Ok(Duration::from_secs(seconds.into())),
+        };
         match keyword {
             _ if SERVER.contains(&keyword) => self.url.host = value,
             "port" | "portnumber" => {
@@ -132,10 +136,9 @@ impl Settings {
                 self.name_in_certificate = Some(value).filter(|name| !name.starts_with('*'))
             }
             "connecttimeout" | "connectiontimeout" | "logintimeout" | "timeout" => {
-                let seconds: u32 = value.parse().map_err(|_| wrong("the timeout in seconds"))?;
-                let seconds = if seconds == 0 { u32::MAX } else { seconds };
-                self.url.connect_timeout = Duration::from_secs(seconds.into());
+                self.url.connect_timeout = seconds()?
             }
+            "stalltimeout" => self.url.stall_timeout = seconds()?,
             "applicationintent" => self.is_read_only = word == "readonly",
             "multisubnetfailover" => self.tries_all_addresses = flag()?,
             _ if IGNORED.split_whitespace().any(|ignored| ignored == keyword) => {}
@@ -143,7 +146,7 @@ impl Settings {
                 return Err(Error::usage("rowtide does not know it").with_hint(
                     "leave it out, or quote a value that holds a semicolon; the keywords are server, port, \
                      instance, database, user, password, IntegratedSecurity, encrypt, TrustServerCertificate, \
-                     ssl-ca, HostNameInCertificate, ConnectTimeout, ApplicationIntent and MultiSubnetFailover",
+                     ssl-ca, HostNameInCertificate, ConnectTimeout, StallTimeout, ApplicationIntent and MultiSubnetFailover",
                 ));
             }
         }

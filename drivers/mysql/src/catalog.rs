@@ -11,7 +11,6 @@ use rowtide_core::value::{Row, Value};
 use rowtide_sql::catalog::{action, fields, initial, rows, texts};
 use rowtide_sql::{Connection, Dialect, Pool, Statement};
 
-use crate::connection::MysqlConnection;
 use crate::engine::{ENGINE, Mysql};
 use crate::types;
 
@@ -239,7 +238,7 @@ async fn hidden_actions(
 }
 
 pub(crate) async fn versions(
-    connection: &mut MysqlConnection,
+    connection: &mut dyn Connection,
     tables: &[&Table],
 ) -> Result<Vec<String>> {
     let mut versions = Vec::new();

@@ -1,8 +1,8 @@
 //! From a URL to a connection with the settings that the driver relies on.
 
-use rowtide_core::{Error, Result, ServerUrl};
+use rowtide_core::{Error, ErrorKind, Result, ServerUrl};
 use rowtide_sql::Connection;
-use rowtide_sql::login::{Refusal, refused, unknown_parameter};
+use rowtide_sql::login::{Refusal, answered, refused, unknown_parameter};
 use secrecy::ExposeSecret;
 use sqlx::ConnectOptions;
 use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
@@ -27,7 +27,7 @@ const INDEX_SORT: &str =
     "/*!80027 SET innodb_ddl_buffer_size = GREATEST(@@innodb_ddl_buffer_size, 16777216) */";
 
 pub(crate) struct Connector {
-    url: ServerUrl,
+    pub url: ServerUrl,
     options: MySqlConnectOptions,
 }
 
@@ -88,11 +88,10 @@ impl Connector {
         let opened = tokio::time::timeout(self.url.connect_timeout, self.options.connect()).await;
         let opened = opened.map_err(|_| refused(&self.url, Refusal::Silence, ""))?;
         let mut connection = MysqlConnection::new(opened.map_err(|cause| self.refusal(&cause))?);
-        connection.run(SETTINGS).await?;
-        connection
-            .run(INDEX_SORT)
+        answered(&self.url, connection.run(SETTINGS)).await?;
+        answered(&self.url, connection.run(INDEX_SORT))
             .await
-            .or_else(|error| if error.is_transient() { Err(error) } else { Ok(()) })?;
+            .or_else(|error| if error.kind() == ErrorKind::Failed { Ok(()) } else { Err(error) })?;
         Ok(connection)
     }
 

@@ -11,7 +11,10 @@ use rowtide_core::schema::{Catalog, Column, Initial, Table, TableName, Type, Upk
 use rowtide_core::value::Fit;
 use rowtide_core::{Error, Location, Result};
 use rowtide_sql::catalog::{rows, texts};
-use rowtide_sql::{Connection, Database, Engine, Pool, Statement, ddl, lock_number, session_lock};
+use rowtide_sql::login::answered;
+use rowtide_sql::{
+    Connection, Database, Engine, Pool, Statement, Watch, ddl, lock_number, session_lock,
+};
 use tokio::sync::OnceCell;
 
 use crate::connect::Connector;
@@ -50,13 +53,15 @@ impl Mysql {
     pub async fn open(location: &Location) -> Result<Arc<Database<Self>>> {
         let connector = Connector::new(location.server()?)?;
         let mut first = connector.connect().await?;
-        let server = first.fetch(Statement::new(SERVER), &texts::<4>()).await?;
+        let server =
+            answered(&connector.url, first.fetch(Statement::new(SERVER), &texts::<4>())).await?;
         let [version, database, folding, instance] = rows(&server).next().unwrap_or_default();
         let is_mariadb = version.contains("MariaDB");
         let identity = match is_mariadb {
             true => instance.into(),
             false => {
-                rows(&first.fetch(Statement::new("SELECT @@server_uuid"), &texts::<1>()).await?)
+                let query = Statement::new("SELECT @@server_uuid");
+                rows(&answered(&connector.url, first.fetch(query, &texts::<1>())).await?)
                     .map(|[id]| id)
                     .collect()
             }
@@ -92,13 +97,26 @@ impl Engine for Mysql {
         self.connector.connect().await
     }
 
+    fn watch(&self) -> Option<Watch> {
+        Some(Watch {
+            patience: self.connector.url.stall_timeout,
+            session: "SELECT CAST(CONNECTION_ID() AS SIGNED)",
+            is_working: |id| {
+                format!(
+                    "SELECT CAST(1 AS SIGNED) FROM information_schema.PROCESSLIST WHERE ID = {id} AND COMMAND <> 'Sleep' \
+                     AND IFNULL(STATE, '') NOT IN ('Sending to client', 'Receiving from client', 'Writing to net', 'Reading from net')"
+                )
+            },
+        })
+    }
+
     async fn describe(&self, pool: &Pool<Self>) -> Result<Catalog> {
         catalog::describe(self, pool).await
     }
 
     async fn versions(
         &self,
-        connection: &mut MysqlConnection,
+        connection: &mut dyn Connection,
         tables: &[&Table],
     ) -> Result<Vec<String>> {
         catalog::versions(connection, tables).await
@@ -158,7 +176,7 @@ impl Engine for Mysql {
         observation.ok_or_else(|| Error::failed("the server did not tell its clock"))
     }
 
-    async fn share_snapshot(&self, _: &mut MysqlConnection) -> Result<Option<String>> {
+    async fn share_snapshot(&self, _: &mut dyn Connection) -> Result<Option<String>> {
         Ok(None)
     }
 

@@ -11,7 +11,6 @@ use rowtide_core::value::Value;
 use rowtide_sql::catalog::{initial, rows, texts};
 use rowtide_sql::{Connection, Engine, Pool, Statement};
 
-use crate::connection::PostgresConnection;
 use crate::engine::{ENGINE, Postgres};
 use crate::types;
 
@@ -189,7 +188,7 @@ pub(crate) async fn describe(engine: &Postgres, pool: &Pool<Postgres>) -> Result
 
 pub(crate) async fn versions(
     engine: &Postgres,
-    connection: &mut PostgresConnection,
+    connection: &mut dyn Connection,
     tables: &[&Table],
 ) -> Result<Vec<String>> {
     let sql = format!("SELECT {VERSION} FROM {RELATIONS} WHERE n.nspname = $1 AND c.relname = $2");

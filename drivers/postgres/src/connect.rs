@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rowtide_core::{Error, Result, ServerUrl};
 use rowtide_sql::Connection;
-use rowtide_sql::login::{Refusal, refused, unknown_parameter};
+use rowtide_sql::login::{Refusal, answered, refused, unknown_parameter};
 use secrecy::ExposeSecret;
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, SslMode};
@@ -26,7 +26,7 @@ const SETTINGS: &str = "
     WHERE name IN ('jit', 'idle_session_timeout') OR name = 'row_security' AND source = 'default'";
 
 pub(crate) struct Connector {
-    url: ServerUrl,
+    pub url: ServerUrl,
     config: Config,
     tls: MakeRustlsConnect,
     /// Whether a server whose TLS cannot be used is tried without.
@@ -85,7 +85,7 @@ impl Connector {
         let opened = opened.map_err(|_| refused(&self.url, Refusal::Silence, ""))?;
         let (client, socket) = opened.map_err(|cause| self.refusal(&cause))?;
         let mut connection = PostgresConnection::new(client, tokio::spawn(socket).abort_handle());
-        connection.run(SETTINGS).await?;
+        answered(&self.url, connection.run(SETTINGS)).await?;
         Ok(connection)
     }
 

@@ -78,10 +78,11 @@ impl Dialect for Postgres {
         true
     }
 
-    /// Adding zero turns -0 into 0.
+    /// As text, equal values could differ: 0 and -0, or 1.0 and 1.00 in a document.
     fn fingerprint(&self, columns: &[(String, &Column)]) -> String {
         let part = |(name, column): &(String, &Column)| match column.ty {
             Type::Float32 | Type::Float64 => format!("{name} + 0"),
+            Type::Json => format!("jsonb_hash_extended({name}, 0)"),
             _ => name.clone(),
         };
         format!("ROW({})::text", columns.iter().map(part).join(", "))

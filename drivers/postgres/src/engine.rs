@@ -11,8 +11,9 @@ use rowtide_core::schema::{Catalog, Column, Table, TableKind, TableName, Type, U
 use rowtide_core::value::Fit;
 use rowtide_core::{Error, Location, Result};
 use rowtide_sql::catalog::{rows, texts};
+use rowtide_sql::login::answered;
 use rowtide_sql::{
-    Connection, Database, Dialect, Engine, Pool, Statement, ddl, lock_number, session_lock,
+    Connection, Database, Dialect, Engine, Pool, Statement, Watch, ddl, lock_number, session_lock,
 };
 
 use crate::connect::Connector;
@@ -41,8 +42,8 @@ impl Postgres {
         let connector = Connector::new(location.server()?)?;
         let mut first = connector.connect().await?;
         let query = Statement::new("SELECT coalesce(current_schema(), 'public')::text");
-        let schema =
-            rows(&first.fetch(query, &texts::<1>()).await?).map(|[schema]| schema).collect();
+        let found = answered(&connector.url, first.fetch(query, &texts::<1>())).await?;
+        let schema = rows(&found).map(|[schema]| schema).collect();
         Ok(Database::new(Self { connector, schema }, Some(first)))
     }
 }
@@ -55,13 +56,25 @@ impl Engine for Postgres {
         self.connector.connect().await
     }
 
+    fn watch(&self) -> Option<Watch> {
+        Some(Watch {
+            patience: self.connector.url.stall_timeout,
+            session: "SELECT pg_backend_pid()::int8",
+            is_working: |pid| {
+                format!(
+                    "SELECT 1::int8 FROM pg_stat_activity WHERE pid = {pid} AND wait_event_type IS DISTINCT FROM 'Client'"
+                )
+            },
+        })
+    }
+
     async fn describe(&self, pool: &Pool<Self>) -> Result<Catalog> {
         catalog::describe(self, pool).await
     }
 
     async fn versions(
         &self,
-        connection: &mut PostgresConnection,
+        connection: &mut dyn Connection,
         tables: &[&Table],
     ) -> Result<Vec<String>> {
         catalog::versions(self, connection, tables).await
@@ -97,7 +110,7 @@ impl Engine for Postgres {
         observation.ok_or_else(|| Error::failed("the server did not tell its clock"))
     }
 
-    async fn share_snapshot(&self, connection: &mut PostgresConnection) -> Result<Option<String>> {
+    async fn share_snapshot(&self, connection: &mut dyn Connection) -> Result<Option<String>> {
         let exported =
             connection.fetch(Statement::new("SELECT pg_export_snapshot()"), &texts::<1>()).await?;
         let begin = |[id]: [&str; 1]| {

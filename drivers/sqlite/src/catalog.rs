@@ -11,7 +11,6 @@ use rowtide_core::value::Value;
 use rowtide_sql::catalog::{action, initial, rows, texts};
 use rowtide_sql::{Connection, Pool, Statement};
 
-use crate::connection::SqliteConnection;
 use crate::engine::{ENGINE, Sqlite};
 use crate::types;
 
@@ -70,7 +69,7 @@ pub(crate) async fn describe(pool: &Pool<Sqlite>, database: &str) -> Result<Cata
     Ok(Catalog { tables, ..Catalog::default() })
 }
 
-async fn read_parts(connection: &mut SqliteConnection, table: &mut Table) -> Result<()> {
+async fn read_parts(connection: &mut dyn Connection, table: &mut Table) -> Result<()> {
     let name = table.name.name.clone();
     let about = |sql| Statement::new(sql).with(Value::Text(&name));
     let columns = connection.fetch(about(COLUMNS), &texts::<7>()).await?;
@@ -158,7 +157,7 @@ fn resolve_parents(tables: &mut [Table]) {
 
 /// A table's version is its definition. One that is swapped for its like shows in the audit.
 pub(crate) async fn versions(
-    connection: &mut SqliteConnection,
+    connection: &mut dyn Connection,
     tables: &[&Table],
 ) -> Result<Vec<String>> {
     let mut versions = Vec::new();

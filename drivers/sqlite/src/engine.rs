@@ -10,7 +10,7 @@ use rowtide_core::driver::{Alteration, Design, Lock};
 use rowtide_core::schema::{Catalog, Column, Table, TableName, Type, Upkeep};
 use rowtide_core::value::Fit;
 use rowtide_core::{Error, ErrorKind, Location, Result};
-use rowtide_sql::{Database, Engine, Pool, ddl};
+use rowtide_sql::{Connection, Database, Engine, Pool, Watch, ddl};
 use secrecy::ExposeSecret;
 
 use crate::connection::SqliteConnection;
@@ -73,6 +73,10 @@ impl Engine for Sqlite {
         SqliteConnection::open(self.path.clone(), self.is_target).await
     }
 
+    fn watch(&self) -> Option<Watch> {
+        None
+    }
+
     async fn describe(&self, pool: &Pool<Self>) -> Result<Catalog> {
         // Connecting would create the file, and a dry run must leave none.
         if self.is_target && !self.path.exists() {
@@ -83,7 +87,7 @@ impl Engine for Sqlite {
 
     async fn versions(
         &self,
-        connection: &mut SqliteConnection,
+        connection: &mut dyn Connection,
         tables: &[&Table],
     ) -> Result<Vec<String>> {
         catalog::versions(connection, tables).await
@@ -106,7 +110,7 @@ impl Engine for Sqlite {
         })
     }
 
-    async fn share_snapshot(&self, _: &mut SqliteConnection) -> Result<Option<String>> {
+    async fn share_snapshot(&self, _: &mut dyn Connection) -> Result<Option<String>> {
         Ok(None)
     }
 

@@ -254,7 +254,7 @@ async fn delete(writer: &mut dyn Writer, changes: &Changes) -> Result<()> {
         if route.mapping.is_keyed { Operation::Delete } else { Operation::DeleteCopies };
     let write = Write { table: &route.target, columns, operation };
     let deleted = writer.write(write, changes.deletes.stream()).await?;
-    if deleted < changes.deletes.len() + changes.twins.len() {
+    if deleted != changes.deletes.len() + changes.twins.len() {
         // A cascade may have come first, and left none of the rows.
         let cascades = route.target.foreign_keys.iter().any(|key| key.on_delete == Action::Cascade);
         if !(cascades && route.mapping.is_keyed) {
@@ -275,9 +275,9 @@ async fn delete(writer: &mut dyn Writer, changes: &Changes) -> Result<()> {
     }
 }
 
-/// The error for a write that affected fewer rows than it was given.
+/// The error for a write that did not affect just the rows that it was given.
 pub(super) fn skipped(write: &str) -> Error {
-    Error::transient(format!("{write} left out some of its rows")).with_hint(
+    Error::transient(format!("{write} did not affect the rows that it should")).with_hint(
         "check the target for other writers, or for a trigger or an option that skips rows",
     )
 }

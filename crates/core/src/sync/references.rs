@@ -87,8 +87,9 @@ impl<'a> Reference<'a> {
         let mut found = Spool::new(&self.children.scratch, columns.len());
         let referred = parent.target.columns_named(&self.key.parent_columns);
         let is_mapped = self.key.columns.iter().all(|name| child.mapping.position(name).is_some());
-        let pairs =
-            referred.zip(child.target.columns_named(&self.key.columns)).filter(|_| is_mapped);
+        let pairs = referred
+            .zip(child.target.columns_named(&self.key.columns))
+            .filter(|(to, from)| is_mapped && to.len() == from.len());
         let Some((referred, referring)) = pairs else { return Ok(found) };
         let link = Mapping::new(referred, referring, None, target);
         let (columns, key) = (child.mapping.select(columns).target, child.mapping.key);
