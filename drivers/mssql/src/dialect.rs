@@ -148,7 +148,7 @@ impl Dialect for Mssql {
     }
 
     fn rollback(&self) -> &'static str {
-        "ROLLBACK; SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+        "IF @@TRANCOUNT > 0 ROLLBACK; SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
     }
 
     fn deferral(&self) -> Deferral {
