@@ -47,7 +47,7 @@ fn k4_self_reference(link: Link, layout: Layout) {
     }
     link.sync();
     link.target.assert_rows(nodes, &["1 | 2", root]);
-    link.target.assert_violates("foreign key", "INSERT INTO nodes VALUES (8, 99)");
+    link.target.assert_violates("foreign key", "UPDATE nodes SET parent = 99 WHERE id = 1");
 }
 
 fn create_teams(database: &Database, nullability: &str) {
@@ -91,6 +91,6 @@ fn k4_mutual_references(link: Link, layout: Layout) {
          DELETE FROM players WHERE id = 10; DELETE FROM teams WHERE id = 1",
     );
     assert_syncs_to(&["2 | 20"], &["11 | 2", "20 | 2"]);
-    link.target.assert_violates("foreign key", "INSERT INTO teams VALUES (3, 99)");
-    link.target.assert_violates("foreign key", "INSERT INTO players VALUES (30, 99)");
+    link.target.assert_violates("foreign key", "UPDATE teams SET captain_id = 99");
+    link.target.assert_violates("foreign key", "UPDATE players SET team_id = 99");
 }

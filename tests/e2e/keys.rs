@@ -114,7 +114,7 @@ fn unique_index_serves_as_key(link: Link) {
 
 fn defaults_and_not_null_are_carried_over(link: Link) {
     link.source.execute(
-        "CREATE TABLE jobs (id INTEGER PRIMARY KEY, tries INTEGER NOT NULL DEFAULT 3,
+        "CREATE TABLE jobs (id INT PRIMARY KEY, tries INTEGER NOT NULL DEFAULT 3,
                             phase VARCHAR(9) DEFAULT 'new')",
     );
     link.source.show_defaults_to_reader();

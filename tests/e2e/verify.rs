@@ -18,11 +18,13 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn lists_each_difference(link: Link) {
-    load_items(link, 4);
+    create_items(link.source, 4);
+    link.source.execute("INSERT INTO items VALUES (7001, 'gone'), (7002, 'gone')");
+    link.sync().assert_changed(6, 0);
+    link.source.execute("DELETE FROM items WHERE id > 7000");
     link.target.execute(
         "DELETE FROM items WHERE id = 2; UPDATE items SET name = 'edited' WHERE id = 3;
-         UPDATE items SET name = NULL WHERE id = 4;
-         INSERT INTO items VALUES (7001, 'local'), (7002, 'local')",
+         UPDATE items SET name = NULL WHERE id = 4",
     );
 
     let report =

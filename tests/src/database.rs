@@ -76,6 +76,11 @@ impl Database {
         )
     }
 
+    /// Gives up the connection that a restart of the server has ended.
+    pub fn reconnect(&mut self) {
+        self.session.take();
+    }
+
     /// Runs statements in a transaction, which stays open until the returned session commits or is
     /// dropped.
     #[track_caller]

@@ -112,6 +112,8 @@ pub(crate) struct Dialect {
 /// What only servers have. In the SQL, `{db}` is a database, which has the logins `{db}_owner` and
 /// `{db}_reader`.
 pub(crate) struct Server {
+    /// Whether databases must be created and dropped one at a time.
+    pub takes_turns: bool,
     /// Creates the database and its logins, both with `{password}`.
     pub create: &'static [&'static str],
     /// Completes the reader's grants, in a story's session.

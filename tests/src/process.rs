@@ -1,5 +1,6 @@
 //! A running `rowtide`, which a story can wait for or kill.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
@@ -27,10 +28,17 @@ pub struct Process {
 
 impl Process {
     pub fn start(arguments: &[&str], variables: &[(&str, &str)]) -> Self {
+        Self::start_under(&[], arguments, variables)
+    }
+
+    /// Runs the command `wrapper`, with the binary and its arguments after its own.
+    pub fn start_under(wrapper: &[&str], arguments: &[&str], variables: &[(&str, &str)]) -> Self {
+        let mut words = wrapper.iter().map(OsStr::new).chain([binary().as_os_str()]);
         let directory = TempDir::new().expect("a directory");
         let output =
             |name| File::create(directory.path().join(name)).expect("a file for the output");
-        let child = Command::new(binary())
+        let child = Command::new(words.next().expect("a program"))
+            .args(words)
             .args(arguments)
             .envs(variables.iter().copied())
             .current_dir(&directory)
@@ -40,6 +48,10 @@ impl Process {
             .spawn()
             .unwrap_or_else(|error| panic!("cannot run {}: {error}", binary().display()));
         Self { child, directory }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn has_ended(&mut self) -> bool {

@@ -83,8 +83,8 @@ fn unique_column_with_many_nulls(link: Link) {
 
     link.sync().assert_changed(3, 0);
     link.target.assert_equals(link.source);
-    link.target.assert_violates("duplicate", "INSERT INTO people VALUES (5, 7, 2, 2)");
-    link.target.assert_violates("duplicate", "INSERT INTO people VALUES (5, 8, 1, 1)");
+    link.target.assert_violates("duplicate", "UPDATE people SET badge = 7 WHERE id = 4");
+    link.target.assert_violates("duplicate", "UPDATE people SET x = 1, y = 1 WHERE id = 4");
 }
 
 /// A statement takes 2,100 parameters, and a `VALUES` list 1,000 rows.

@@ -1,7 +1,8 @@
 //! A database on a server: its logins, and the connections that rowtide has to it.
 
+use std::iter;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use url::{Url, form_urlencoded};
@@ -82,6 +83,7 @@ impl Database {
     pub(super) fn create_on_server(&self) {
         let server = self.engine.server();
         self.as_superuser(|session| {
+            let _turn = self.wait_for_turn();
             for sql in server.create {
                 session.execute(&self.named(sql).replace("{password}", PASSWORD));
             }
@@ -95,6 +97,7 @@ impl Database {
     pub(super) fn drop_from_server(&self) {
         let dropped = catch_unwind(AssertUnwindSafe(|| {
             self.vacate();
+            let _turn = self.wait_for_turn();
             for sql in self.engine.server().drop {
                 self.as_superuser(|session| session.execute(&self.named(sql)));
             }
@@ -116,6 +119,12 @@ impl Database {
     pub(super) fn session_url(&self) -> String {
         (self.engine.server().session_url)(self.engine.superuser_url(), self.login_url("owner"))
             .into()
+    }
+
+    fn wait_for_turn(&self) -> Option<MutexGuard<'static, ()>> {
+        static TURN: Mutex<()> = Mutex::new(());
+        let take = || TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        self.engine.server().takes_turns.then(take)
     }
 
     fn vacate(&self) {
@@ -154,8 +163,9 @@ impl Database {
     }
 
     fn as_superuser<T>(&self, work: impl FnOnce(&Session) -> T) -> T {
-        let session = self
-            .idle_superuser()
+        // A restart of the server ends the idle ones.
+        let session = iter::from_fn(|| self.idle_superuser())
+            .find(|session| session.try_execute("SELECT 1").is_ok())
             .unwrap_or_else(|| Session::open(self.engine, self.engine.superuser_url().as_str()));
         let result = work(&session);
         SUPERUSERS.lock().unwrap().push(session);

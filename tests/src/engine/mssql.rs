@@ -47,6 +47,8 @@ pub(super) static DIALECT: Dialect = Dialect {
         JOIN sys.columns c ON c.object_id = t.object_id AND c.column_id = k.parent_column_id
         WHERE f.is_disabled = 0",
     server: Some(Server {
+        // Each `CREATE DATABASE` needs the database `model` to itself.
+        takes_turns: true,
         create: &[
             "CREATE DATABASE {db}",
             "CREATE LOGIN {db}_owner WITH PASSWORD = '{password}', CHECK_POLICY = OFF",
@@ -75,8 +77,8 @@ pub(super) static DIALECT: Dialect = Dialect {
                       WHERE login_name IN ('{db}_owner', '{db}_reader')
                       AND program_name <> 'story'",
         blocked: "session_id IN (SELECT spid FROM sys.sysprocesses WHERE blocked <> 0)",
-        // The lock belongs to a session, not to a transaction, so this takes every idle connection.
-        holds_lock: "open_transaction_count = 0",
+        holds_lock: "session_id IN (SELECT request_session_id FROM sys.dm_tran_locks
+                                    WHERE resource_type = 'APPLICATION')",
         disconnect: "KILL {id}",
         tls: Tls {
             off: "encrypt=disable",

@@ -37,6 +37,7 @@ pub(super) static DIALECT: Dialect = Dialect {
         FROM information_schema.key_column_usage
         WHERE table_schema = DATABASE() AND referenced_table_name IS NOT NULL",
     server: Some(Server {
+        takes_turns: false,
         create: &[
             "CREATE DATABASE {db} CHARACTER SET utf8mb4",
             "CREATE USER {db}_owner IDENTIFIED BY '{password}',

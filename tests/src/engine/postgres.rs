@@ -36,6 +36,7 @@ pub(super) static DIALECT: Dialect = Dialect {
         JOIN pg_class t ON t.oid = owner AND t.relnamespace = 'public'::regnamespace
         JOIN pg_attribute ON attrelid = t.oid AND attnum = ANY (columns)",
     server: Some(Server {
+        takes_turns: false,
         create: &[
             // An unoptimised client would spend most of a short story on hashing its password.
             "SELECT set_config(name, '16', false) FROM pg_settings WHERE name = 'scram_iterations'",
