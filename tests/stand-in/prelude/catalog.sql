@@ -4,14 +4,14 @@ CREATE DOMAIN sys.tinyint AS int2;
 CREATE DOMAIN sys.datetime AS int8;
 CREATE DOMAIN sys.uniqueidentifier AS bytea;
 
--- `what` is CONNECT, a role or a permission. `object` is a table, a schema, or 0 for the database.
+-- `what` is CONNECT, a role or a permission. `object` is a schema, or 0 for the database.
 CREATE TABLE sys.grants (login text, what text, object oid);
 
 CREATE FUNCTION sys.permits(wanted text, target oid) RETURNS bool LANGUAGE sql STABLE
 RETURN current_setting('tsql.login') = 'sa' OR EXISTS (
     SELECT FROM sys.grants
     WHERE login = current_setting('tsql.login')
-    AND object IN (0, target, (SELECT relnamespace FROM pg_class WHERE oid = target))
+    AND object IN (0, (SELECT relnamespace FROM pg_class WHERE oid = target))
     AND (what IN (wanted, 'DB_OWNER')
          OR wanted = 'ANY' AND what <> 'CONNECT'
          OR what = 'DB_DATAREADER' AND wanted = 'SELECT'
@@ -46,15 +46,14 @@ CREATE VIEW sys.databases AS
 SELECT facts ->> 'name' AS name, d.oid AS database_id, facts ->> 'collation' AS collation_name,
        (facts ->> 'created')::sys.datetime AS create_date,
        NULL::sys.uniqueidentifier AS group_database_id,
-       (facts @> '{"ALLOW_SNAPSHOT_ISOLATION": true}')::int::sys.tinyint AS snapshot_isolation_state,
-       facts @> '{"READ_COMMITTED_SNAPSHOT": true}' AS is_read_committed_snapshot_on
+       (facts @> '{"snapshots": true}')::int::sys.tinyint AS snapshot_isolation_state
 FROM pg_database d,
      LATERAL (SELECT CASE WHEN datname LIKE 'mssql\_%'
                      THEN shobj_description(d.oid, 'pg_database')::jsonb END) AS f (facts)
 WHERE facts IS NOT NULL
 UNION ALL
 SELECT 'tempdb', 2, NULL, sys.ticks(pg_postmaster_start_time() AT TIME ZONE 'UTC')::sys.datetime,
-       NULL::sys.uniqueidentifier, 0::sys.tinyint, false;
+       NULL::sys.uniqueidentifier, 0::sys.tinyint;
 
 CREATE FUNCTION sys.db_id() RETURNS oid LANGUAGE sql STABLE
 RETURN (SELECT oid FROM pg_database WHERE datname = current_database());
@@ -65,20 +64,23 @@ CREATE VIEW sys.database_recovery_status AS
 SELECT database_id, decode(md5(database_id::text), 'hex')::sys.uniqueidentifier AS recovery_fork_guid
 FROM sys.databases;
 
-CREATE PROCEDURE sys.set_option(database name, option text, is_on bool) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE sys.allow_snapshots(is_on bool) LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT EXISTS (SELECT FROM pg_database WHERE datname = database) THEN
-        PERFORM sys.fail(5011, 'The database does not exist.');
-    END IF;
-    EXECUTE format('COMMENT ON DATABASE %I IS %L', database, (
-        SELECT shobj_description(oid, 'pg_database')::jsonb || jsonb_build_object(option, is_on)
-        FROM pg_database WHERE datname = database));
+    EXECUTE format('COMMENT ON DATABASE %I IS %L', current_database(),
+        shobj_description(sys.db_id(), 'pg_database')::jsonb || jsonb_build_object('snapshots', is_on));
 END $$;
 
 CREATE VIEW sys.server_principals AS
 SELECT 0::oid AS principal_id, 'sa' AS name
 UNION ALL
 SELECT oid, shobj_description(oid, 'pg_authid')::jsonb ->> 'name' FROM pg_roles WHERE rolname LIKE 'mssql\_%';
+
+-- Whether the login has a permission on the server, or on the database.
+CREATE FUNCTION sys.has_permission(wanted text) RETURNS bool LANGUAGE sql STABLE
+RETURN CASE WHEN current_setting('tsql.login') = 'sa' THEN true
+            WHEN wanted <> 'VIEW SERVER STATE' THEN sys.permits(wanted, 0)
+            ELSE pg_has_role(split_part(current_setting('application_name'), ' ', 1)::oid,
+                             'pg_read_all_stats', 'MEMBER') END;
 
 CREATE VIEW sys.schemas AS
 SELECT oid AS schema_id, obj_description(oid, 'pg_namespace')::jsonb ->> 'name' AS name
@@ -159,13 +161,12 @@ FROM sys.tables WHERE object_id NOT IN (SELECT indrelid FROM sys.index_facts WHE
 
 CREATE VIEW sys.index_columns AS
 SELECT indrelid AS object_id, index_id, at::int AS index_column_id, id::int AS column_id,
-       (CASE WHEN at > indnkeyatts THEN 0 ELSE at END)::sys.tinyint AS key_ordinal,
-       false AS is_descending_key, at > indnkeyatts AS is_included_column
+       at::sys.tinyint AS key_ordinal
 FROM sys.index_facts, unnest(indkey::int2[]) WITH ORDINALITY AS k (id, at);
 
 CREATE VIEW sys.foreign_keys AS
 SELECT c.oid AS object_id, obj_description(c.oid, 'pg_constraint')::jsonb ->> 'name' AS name, schema_id,
-       conrelid AS parent_object_id, confrelid AS referenced_object_id, NOT convalidated AS is_not_trusted,
+       conrelid AS parent_object_id, confrelid AS referenced_object_id,
        EXISTS (SELECT FROM pg_trigger WHERE tgconstraint = c.oid AND tgenabled = 'D') AS is_disabled,
        (strpos('acnd', confdeltype::text) - 1)::sys.tinyint AS delete_referential_action,
        (strpos('acnd', confupdtype::text) - 1)::sys.tinyint AS update_referential_action

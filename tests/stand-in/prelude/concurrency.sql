@@ -55,9 +55,6 @@ CREATE PROCEDURE sys.await(kind int, target oid) LANGUAGE plpgsql AS $$
 DECLARE
     patience interval := nullif(current_setting('lock_timeout'), '0')::interval;
 BEGIN
-    IF (SELECT is_read_committed_snapshot_on FROM sys.this_database) THEN
-        RETURN;
-    END IF;
     WHILE NOT pg_try_advisory_lock(kind, target::int) LOOP
         IF clock_timestamp() > statement_timestamp() + patience THEN
             RAISE lock_not_available;
@@ -99,13 +96,20 @@ RETURN CASE WHEN pg_advisory_unlock(4, hashtext(resource)) THEN 0
 
 -- A session's application_name is its login's id, a space, and its program.
 CREATE VIEW sys.dm_exec_sessions AS
-SELECT pid AS session_id, name AS login_name, substring(application_name FROM ' (.*)') AS program_name,
-       (xact_start IS NOT NULL)::int AS open_transaction_count
+SELECT pid AS session_id, name AS login_name, substring(application_name FROM ' (.*)') AS program_name
 FROM pg_stat_activity JOIN sys.server_principals ON principal_id::text = split_part(application_name, ' ', 1)
-WHERE current_setting('tsql.login') = 'sa' OR pid = pg_backend_pid();
+WHERE sys.has_permission('VIEW SERVER STATE') OR pid = pg_backend_pid();
 
 -- The blocker of a session that polls is not known, and is given as -1.
 CREATE VIEW sys.sysprocesses AS
 SELECT pid AS spid,
        CASE WHEN wait_event = 'PgSleep' THEN -1 ELSE coalesce((pg_blocking_pids(pid))[1], 0) END AS blocked
 FROM sys.dm_exec_sessions JOIN pg_stat_activity ON pid = session_id;
+
+CREATE VIEW sys.dm_exec_requests AS
+SELECT session_id, CASE wait_event WHEN 'ClientWrite' THEN 'ASYNC_NETWORK_IO' END AS wait_type
+FROM sys.dm_exec_sessions JOIN pg_stat_activity ON pid = session_id AND state = 'active';
+
+CREATE VIEW sys.dm_tran_locks AS
+SELECT 'APPLICATION' AS resource_type, pid AS request_session_id
+FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 AND classid = 4;

@@ -52,44 +52,15 @@ BEGIN
     END IF;
 END $$;
 
-CREATE PROCEDURE sys.distrust(target oid, name text) LANGUAGE sql
-BEGIN ATOMIC
-    UPDATE pg_constraint SET convalidated = false
-    WHERE conrelid = target AND contype = 'f' AND convalidated AND conname = coalesce(name, conname);
-END;
-
--- Turns one foreign key of a table on or off, or all of them if `name` is NULL.
-CREATE PROCEDURE sys.enforce(target oid, name text, is_on bool, validates bool) LANGUAGE plpgsql AS $$
+-- Turns the foreign keys of a table on or off. Rows that came meanwhile stay unchecked.
+CREATE PROCEDURE sys.enforce(target oid, is_on bool) LANGUAGE plpgsql AS $$
 DECLARE
-    key record;
     step text;
 BEGIN
-    EXECUTE format('LOCK TABLE %s', target::regclass);
-    IF NOT is_on THEN
-        CALL sys.distrust(target, name);
-    END IF;
-    FOR key IN SELECT oid, conname FROM pg_constraint
-               WHERE conrelid = target AND contype = 'f' AND conname = coalesce(name, conname)
+    FOR step IN SELECT format('ALTER TABLE %s %s TRIGGER %I', tgrelid::regclass,
+                              CASE WHEN is_on THEN 'ENABLE' ELSE 'DISABLE' END, tgname)
+                FROM pg_constraint c JOIN pg_trigger ON tgconstraint = c.oid WHERE conrelid = target
     LOOP
-        FOR step IN SELECT format('ALTER TABLE %s %s TRIGGER %I', tgrelid::regclass,
-                                  CASE WHEN is_on THEN 'ENABLE' ELSE 'DISABLE' END, tgname)
-                    FROM pg_trigger WHERE tgconstraint = key.oid
-        LOOP
-            EXECUTE step;
-        END LOOP;
-        IF is_on AND validates THEN
-            EXECUTE format('ALTER TABLE %s VALIDATE CONSTRAINT %I', target::regclass, key.conname);
-        END IF;
+        EXECUTE step;
     END LOOP;
-    IF NOT FOUND AND name IS NOT NULL THEN
-        PERFORM sys.fail(4917, format('Constraint ''%s'' does not exist.', name));
-    END IF;
-END $$;
-
-CREATE PROCEDURE sys.drop_named(target oid, name text) LANGUAGE plpgsql AS $$
-BEGIN
-    EXECUTE coalesce(
-        (SELECT format('DROP INDEX %s', indexrelid::regclass) FROM sys.index_facts
-         WHERE indrelid = target AND lower(facts ->> 'name') = lower(name)),
-        format('ALTER TABLE %s DROP CONSTRAINT %I', target::regclass, lower(name)));
 END $$;

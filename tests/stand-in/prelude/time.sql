@@ -63,17 +63,13 @@ BEGIN
         east);
 END $$;
 
-CREATE FUNCTION sys.spell(ticks int8, between_them text, digits int) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN to_char(sys.civil(ticks), 'YYYY-MM-DD"' || between_them || '"HH24:MI:SS')
-    || CASE digits WHEN 0 THEN ''
-       ELSE '.' || left(lpad((ticks % 10000000)::text, 7, '0'), digits) END;
+CREATE FUNCTION sys.spell(ticks int8, digits int) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN to_char(sys.civil(ticks), 'YYYY-MM-DD HH24:MI:SS')
+    || CASE digits WHEN 0 THEN '' ELSE '.' || left(lpad((ticks % 10000000)::text, 7, '0'), digits) END;
 
-CREATE FUNCTION sys.spell_offset(zoned numeric, between_them text, digits int) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN sys.spell(sys.local(zoned), between_them, digits)
-    || CASE between_them WHEN ' ' THEN ' ' ELSE '' END
-    || CASE WHEN sys.minutes_east(zoned) < 0 THEN '-' ELSE '+' END
+CREATE FUNCTION sys.spell_offset(zoned numeric, digits int) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN sys.spell(sys.local(zoned), digits)
+    || CASE WHEN sys.minutes_east(zoned) < 0 THEN ' -' ELSE ' +' END
     || to_char(abs(sys.minutes_east(zoned)) * interval '1 minute', 'HH24:MI');
 
 CREATE FUNCTION sys.switch_offset(zoned numeric, zone text) RETURNS numeric LANGUAGE sql IMMUTABLE

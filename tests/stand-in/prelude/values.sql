@@ -72,20 +72,16 @@ BEGIN
     RETURN CASE WHEN pads THEN kept || repeat(' ', most - sys.units(kept, charset)) ELSE kept END;
 END $$;
 
-CREATE FUNCTION sys.fit(x bytea, most int, pads bool, is_strict bool, at_left bool) RETURNS bytea
+CREATE FUNCTION sys.fit(x bytea, most int, pads bool, is_strict bool) RETURNS bytea
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     IF length(x) > most THEN
-        IF is_strict AND NOT at_left THEN
+        IF is_strict THEN
             PERFORM sys.fail(2628, 'String or binary data would be truncated.');
         END IF;
-        RETURN substr(x, CASE WHEN at_left THEN length(x) - most + 1 ELSE 1 END, most);
-    ELSIF pads AND at_left THEN
-        RETURN decode(repeat('00', most - length(x)), 'hex') || x;
-    ELSIF pads THEN
-        RETURN x || decode(repeat('00', most - length(x)), 'hex');
+        RETURN substr(x, 1, most);
     END IF;
-    RETURN x;
+    RETURN CASE WHEN pads THEN x || decode(repeat('00', most - length(x)), 'hex') ELSE x END;
 END $$;
 
 -- The last bytes of a binary value as a big-endian integer. Only tinyint is unsigned.
@@ -115,21 +111,11 @@ BEGIN
         FROM string_to_table(plain, NULL) WITH ORDINALITY AS letters (letter, at), ascii(letter) AS code), '');
 END $$;
 
-CREATE FUNCTION sys.decimal_bytes(digits numeric) RETURNS bytea LANGUAGE sql IMMUTABLE
-RETURN decode(md5(trim_scale(digits)::text), 'hex');
-
 CREATE FUNCTION sys.shuffled(x bytea, places int[]) RETURNS bytea LANGUAGE sql IMMUTABLE STRICT
-RETURN (SELECT string_agg(substr(sys.fit(x, 16, true, false, false), place + 1, 1), '' ORDER BY at)
+RETURN (SELECT string_agg(substr(x, place + 1, 1), '' ORDER BY at)
         FROM unnest(places) WITH ORDINALITY AS places (place, at));
 
--- A uniqueidentifier from its bytes as SQL Server gives them, and back.
-CREATE FUNCTION sys.guid_order(x bytea) RETURNS bytea LANGUAGE sql IMMUTABLE
-RETURN sys.shuffled(x, '{10, 11, 12, 13, 14, 15, 8, 9, 6, 7, 4, 5, 0, 1, 2, 3}');
-
-CREATE FUNCTION sys.guid_bytes(x bytea) RETURNS bytea LANGUAGE sql IMMUTABLE
-RETURN sys.shuffled(x, '{12, 13, 14, 15, 10, 11, 8, 9, 6, 7, 0, 1, 2, 3, 4, 5}');
-
--- Its bytes in the order of its text.
+-- The bytes of a uniqueidentifier in the order of its text.
 CREATE FUNCTION sys.guid_spelling(x bytea) RETURNS bytea LANGUAGE sql IMMUTABLE
 RETURN sys.shuffled(x, '{15, 14, 13, 12, 11, 10, 9, 8, 6, 7, 0, 1, 2, 3, 4, 5}');
 
@@ -142,11 +128,3 @@ BEGIN
                         '{10, 11, 12, 13, 14, 15, 8, 9, 7, 6, 5, 4, 3, 2, 1, 0}');
 END $$;
 
--- LIKE without character classes, under a collation that ignores case.
-CREATE FUNCTION sys.is_like(x text, pattern text) RETURNS bool LANGUAGE sql IMMUTABLE
-RETURN x COLLATE "C" ILIKE regexp_replace(replace(pattern COLLATE "C", '\', '\\'), '\[(.)\]', '\\\1', 'g');
-
-CREATE FUNCTION sys.hashbytes(algorithm text, x bytea) RETURNS bytea LANGUAGE sql IMMUTABLE
-RETURN CASE upper(algorithm) WHEN 'MD5' THEN decode(md5(x), 'hex')
-                             WHEN 'SHA2_256' THEN sha256(x)
-                             WHEN 'SHA2_512' THEN sha512(x) END;

@@ -17,7 +17,6 @@ pub struct Column {
     pub nullable: bool,
     pub origin: Origin,
     pub collation: Option<String>,
-    pub has_default: bool,
 }
 
 /// Where the values of a column come from.
@@ -51,14 +50,7 @@ pub enum Place {
 impl Column {
     /// A column of a result.
     pub fn computed(name: &str, ty: Type) -> Self {
-        Self {
-            name: name.into(),
-            ty,
-            nullable: true,
-            origin: Origin::Computed,
-            collation: None,
-            has_default: false,
-        }
+        Self { name: name.into(), ty, nullable: true, origin: Origin::Computed, collation: None }
     }
 
     pub fn is_named(&self, name: &str) -> bool {
@@ -95,7 +87,6 @@ impl Column {
                 _ => Origin::Stored,
             },
             collation: facts["collation"].as_str().map(str::to_owned),
-            has_default: facts["default"].is_string(),
         })
     }
 }

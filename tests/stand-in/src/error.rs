@@ -110,7 +110,9 @@ impl Error {
             }
             "40P01" => (1205, "Transaction was deadlocked and chosen as the victim.".into()),
             "42701" => (2705, format!("Column names in each table must be unique: {said}.")),
-            "42704" if said.starts_with("collation") => return Self::not_modelled(format!("a collation: {said}")),
+            "42704" if said.starts_with("collation") => {
+                return Self::not_modelled(format!("a collation: {said}"));
+            }
             "42704" => (15151, format!("The {said}.")),
             "42803" => (8120, format!("The {said}.")),
             "42830" => (1776, format!("In the referenced table, {said}.")),

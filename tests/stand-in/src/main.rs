@@ -65,7 +65,9 @@ fn accept(listener: &TcpListener, server: &Server) {
     thread::scope(|scope| {
         for socket in listener.incoming().flatten() {
             let serve = move || match session::serve(server, socket) {
-                Err(error) if !matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe) => {
+                Err(error)
+                    if !matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe) =>
+                {
                     eprintln!("a connection ended: {error}");
                 }
                 _ => {}

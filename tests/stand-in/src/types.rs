@@ -267,15 +267,6 @@ impl Type {
         }
     }
 
-    /// The same type without padding.
-    pub fn varying(self) -> Self {
-        match self {
-            Self::Text(charset, Size::Fixed(length)) => Self::Text(charset, Size::Varying(length)),
-            Self::Binary(Size::Fixed(length)) => Self::Binary(Size::Varying(length)),
-            _ => self,
-        }
-    }
-
     pub fn is_exact(self) -> bool {
         matches!(self, Self::Bit | Self::Int(_) | Self::Money(_) | Self::Decimal(..))
     }

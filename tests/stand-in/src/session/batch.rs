@@ -61,7 +61,7 @@ impl Session<'_> {
                 self.publish(1);
                 return Ok(());
             }
-            Statement::Throw(error) => return Err(error.clone()),
+            Statement::Unmodelled(error) => return Err(error.clone()),
             Statement::Query(query) => count = Some(self.query(query, reply)?),
             Statement::Insert(insert) => {
                 count = Some(self.change(|it| it.insert(insert, open_identity))?)
@@ -91,7 +91,7 @@ impl Session<'_> {
             Statement::Rollback => self.roll_back()?,
         }
         self.publish(count.unwrap_or(0));
-        reply.done(count.filter(|_| !self.settings.no_count));
+        reply.done(count);
         Ok(())
     }
 
@@ -160,7 +160,6 @@ impl Session<'_> {
             Setting::IdentityInsert(ref path, is_on) => self.open_identity(path, is_on)?,
             Setting::LockTimeout(timeout) => self.settings.lock_timeout = timeout.try_into().ok(),
             Setting::AbortOnError(is_on) => self.settings.abort_on_error = is_on,
-            Setting::NoCount(is_on) => self.settings.no_count = is_on,
             Setting::Inert => {}
         }
         Ok(())

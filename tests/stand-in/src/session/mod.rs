@@ -60,7 +60,6 @@ struct Settings {
     /// In milliseconds.
     lock_timeout: Option<u64>,
     abort_on_error: bool,
-    no_count: bool,
 }
 
 pub fn serve(server: &Server, socket: TcpStream) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use sqlparser::parser::Parser;
 
 use super::string;
-use super::words::{Path, Words};
+use super::words::Words;
 use crate::error::{Error, Result};
 
 pub enum Administration {
@@ -11,14 +11,17 @@ pub enum Administration {
         name: String,
         collation: Option<String>,
     },
-    /// `name` is `None` for the current database.
-    SetOption {
-        name: Option<String>,
-        option: &'static str,
-        is_on: bool,
-    },
+    /// For the current database.
+    AllowSnapshots(bool),
     /// Ends the sessions of a database, as `SINGLE_USER WITH ROLLBACK IMMEDIATE` does.
     Vacate(String),
+    GiveDatabase {
+        name: String,
+        login: String,
+    },
+    /// A database has one backup, whatever file is named.
+    BackUp(String),
+    Restore(String),
     DropDatabase {
         name: String,
         if_exists: bool,
@@ -28,27 +31,15 @@ pub enum Administration {
         password: String,
     },
     DropLogin(String),
-    CreateUser(String),
-    /// A role or a permission in the current database, or on the server.
+    /// `what` is `CONNECT`, a role or a permission, in a schema or in all the current database.
     Grant {
         user: String,
         what: String,
+        schema: Option<String>,
     },
-    GrantOn {
-        user: String,
-        permissions: Vec<&'static str>,
-        object: Securable,
-    },
-    GiveDatabase {
-        name: String,
-        login: String,
-    },
+    /// `VIEW SERVER STATE`, for a login.
+    ShowSessions(String),
     Kill(u64),
-}
-
-pub enum Securable {
-    Schema(String),
-    Table(Path),
 }
 
 pub(super) fn parse(parser: &mut Parser) -> Result<Option<Administration>> {
@@ -56,6 +47,8 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Option<Administration>> {
         "CREATE DATABASE",
         "ALTER DATABASE",
         "DROP DATABASE",
+        "BACKUP DATABASE",
+        "RESTORE DATABASE",
         "CREATE LOGIN",
         "DROP LOGIN",
         "CREATE USER",
@@ -75,6 +68,13 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Option<Administration>> {
             let if_exists = parser.eat("IF EXISTS");
             Administration::DropDatabase { name: parser.name()?, if_exists }
         }
+        "BACKUP DATABASE" | "RESTORE DATABASE" => {
+            let (name, is_backup) = (parser.name()?, opening.starts_with("BACKUP"));
+            parser.need(if is_backup { "TO DISK =" } else { "FROM DISK =" })?;
+            string(parser)?;
+            parser.eat("WITH REPLACE");
+            if is_backup { Administration::BackUp(name) } else { Administration::Restore(name) }
+        }
         "CREATE LOGIN" => {
             let name = parser.name()?;
             parser.need("WITH PASSWORD =")?;
@@ -88,12 +88,12 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Option<Administration>> {
             if parser.after("FOR LOGIN", Words::name)?.is_some_and(|login| login != name) {
                 return Err(Error::not_modelled("a user whose name is not that of its login"));
             }
-            Administration::CreateUser(name)
+            Administration::Grant { user: name, what: "CONNECT".into(), schema: None }
         }
         "ALTER ROLE" => {
-            let what = parser.name()?.to_lowercase();
+            let what = parser.name()?.to_uppercase();
             parser.need("ADD MEMBER")?;
-            Administration::Grant { what, user: parser.name()? }
+            Administration::Grant { what, user: parser.name()?, schema: None }
         }
         "GRANT" => grant(parser)?,
         "KILL" => Administration::Kill(parser.parse_literal_uint()?),
@@ -106,35 +106,24 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Option<Administration>> {
 }
 
 fn alter_database(parser: &mut Parser) -> Result<Administration> {
-    let name = (!parser.eat("CURRENT")).then(|| parser.name()).transpose()?;
-    parser.need("SET")?;
-    if let Some(name) = &name
-        && parser.eat("SINGLE_USER WITH ROLLBACK IMMEDIATE")
-    {
-        return Ok(Administration::Vacate(name.clone()));
+    if parser.eat("CURRENT SET ALLOW_SNAPSHOT_ISOLATION") {
+        return parser.switch().map(Administration::AllowSnapshots);
     }
-    let option = parser.need_one_of(&["ALLOW_SNAPSHOT_ISOLATION", "READ_COMMITTED_SNAPSHOT"])?;
-    let is_on = parser.switch()?;
-    if option == "READ_COMMITTED_SNAPSHOT" {
-        parser.eat("WITH ROLLBACK IMMEDIATE");
+    match parser.name() {
+        Ok(name) if parser.eat("SET SINGLE_USER WITH ROLLBACK IMMEDIATE") => {
+            Ok(Administration::Vacate(name))
+        }
+        _ => Err(Error::not_modelled("that ALTER DATABASE")),
     }
-    Ok(Administration::SetOption { name, option, is_on })
 }
 
 fn grant(parser: &mut Parser) -> Result<Administration> {
-    const WIDE: &[&str] =
-        &["VIEW DEFINITION", "VIEW SERVER STATE", "VIEW DATABASE STATE", "VIEW ANY DEFINITION"];
-    if let Some(what) = parser.one_of(WIDE) {
-        parser.need("TO")?;
-        return Ok(Administration::Grant { what: what.into(), user: parser.name()? });
+    if parser.eat("VIEW SERVER STATE TO") {
+        return parser.name().map(Administration::ShowSessions);
     }
-    let permissions =
-        parser.list(|it| it.need_one_of(&["SELECT", "INSERT", "UPDATE", "DELETE"]))?;
-    parser.need("ON")?;
-    let object = match parser.after("SCHEMA ::", Words::name)? {
-        Some(schema) => Securable::Schema(schema),
-        None => Securable::Table(parser.path()?),
-    };
+    let what =
+        parser.one_of(&["SELECT", "VIEW DEFINITION"]).ok_or(Error::not_modelled("that GRANT"))?;
+    let schema = parser.after("ON SCHEMA ::", Words::name)?;
     parser.need("TO")?;
-    Ok(Administration::GrantOn { permissions, object, user: parser.name()? })
+    Ok(Administration::Grant { what: what.into(), schema, user: parser.name()? })
 }

@@ -25,14 +25,8 @@ pub enum Definition {
 pub enum Alteration {
     Add(Elements),
     DropColumn(String),
-    /// Of a constraint or an index.
-    DropNamed(String),
-    /// `CHECK` or `NOCHECK`, for one foreign key or for all.
-    Enforce {
-        name: Option<String>,
-        is_on: bool,
-        validates: bool,
-    },
+    /// `CHECK CONSTRAINT ALL` or its opposite, which here concern only foreign keys.
+    Enforce(bool),
 }
 
 #[derive(Default)]
@@ -40,8 +34,6 @@ pub struct Elements {
     pub columns: Vec<ColumnDefinition>,
     /// Each with its name, if it was given one.
     pub rules: Vec<(Option<String>, Rule)>,
-    /// Under `WITH NOCHECK`, the rows that exist are not checked.
-    pub skips_old_rows: bool,
 }
 
 #[derive(Default)]
@@ -57,7 +49,7 @@ pub struct ColumnDefinition {
 }
 
 pub enum Rule {
-    Index { kind: IndexKind, columns: Vec<String>, included: Vec<String>, filter: Option<Expr> },
+    Index { kind: IndexKind, columns: Vec<String>, filter: Option<Expr> },
     ForeignKey(ForeignKey),
     Check(Expr),
 }
@@ -102,10 +94,6 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Option<Definition>> {
     } else if let Some(opening) = parser.one_of(&["DROP TABLE", "DROP VIEW"]) {
         let (kind, if_exists) = (&opening["DROP ".len()..], parser.eat("IF EXISTS"));
         Definition::Drop { kind, if_exists, paths: parser.list(Words::path)? }
-    } else if parser.eat("DROP INDEX") {
-        let name = parser.name()?;
-        parser.need("ON")?;
-        Definition::Alter(parser.path()?, Alteration::DropNamed(name))
     } else if parser.eat("TRUNCATE TABLE") {
         Definition::Truncate(parser.path()?)
     } else if let Some(opening) = parser.one_of(&[
@@ -131,7 +119,6 @@ fn index(parser: &mut Parser, is_unique: bool) -> Result<Definition> {
     let rule = Rule::Index {
         kind: if is_unique { IndexKind::Unique } else { IndexKind::Plain },
         columns: key_columns(parser)?,
-        included: parser.after("INCLUDE", |it| it.group(Words::name))?.unwrap_or_default(),
         filter: parser.after("WHERE", Parser::parse_expr)?,
     };
     let elements = Elements { rules: vec![(Some(name), rule)], ..Elements::default() };
@@ -143,25 +130,21 @@ fn key_columns(parser: &mut Parser) -> Result<Vec<String>> {
 }
 
 fn alteration(parser: &mut Parser) -> Result<Alteration> {
-    let with = parser.one_of(&["WITH CHECK", "WITH NOCHECK"]);
-    if parser.sees("ALTER COLUMN") {
-        return Err(Error::not_modelled("ALTER COLUMN"));
-    }
-    let verbs = ["ADD", "DROP COLUMN", "DROP CONSTRAINT", "CHECK CONSTRAINT", "NOCHECK CONSTRAINT"];
-    Ok(match parser.need_one_of(&verbs)? {
-        "ADD" => {
-            let skips_old_rows = with == Some("WITH NOCHECK");
-            let mut elements = Elements { skips_old_rows, ..Elements::default() };
+    let verbs = ["ADD", "DROP COLUMN", "CHECK CONSTRAINT ALL", "NOCHECK CONSTRAINT ALL"];
+    Ok(match parser.one_of(&verbs) {
+        Some("ADD") => {
+            let mut elements = Elements::default();
             parser.list(|it| element(it, &mut elements))?;
             Alteration::Add(elements)
         }
-        "DROP COLUMN" => Alteration::DropColumn(parser.name()?),
-        "DROP CONSTRAINT" => Alteration::DropNamed(parser.name()?),
-        verb => Alteration::Enforce {
-            name: (!parser.eat("ALL")).then(|| parser.name()).transpose()?,
-            is_on: verb == "CHECK CONSTRAINT",
-            validates: with == Some("WITH CHECK"),
-        },
+        Some("DROP COLUMN") => Alteration::DropColumn(parser.name()?),
+        Some(verb) => Alteration::Enforce(verb.starts_with("CHECK")),
+        None => {
+            return Err(Error::not_modelled(format!(
+                "ALTER TABLE with {}",
+                parser.peek_token_ref()
+            )));
+        }
     })
 }
 
@@ -217,7 +200,7 @@ fn rule(parser: &mut Parser, column: Option<&str>) -> Result<Option<Rule>> {
             if words == "UNIQUE" { IndexKind::UniqueConstraint } else { IndexKind::PrimaryKey };
         let columns = columns(parser)?;
         parser.after("ON", Words::name)?;
-        Rule::Index { kind, columns, included: Vec::new(), filter: None }
+        Rule::Index { kind, columns, filter: None }
     } else if parser.eat("FOREIGN KEY") || parser.sees("REFERENCES") {
         let columns = columns(parser)?;
         parser.need("REFERENCES")?;

@@ -32,7 +32,8 @@ pub enum Statement {
     Assign(String, Box<Expr>),
     Set(Setting),
     Execute(Call),
-    Throw(Error),
+    /// One that may be in a batch as long as it is not run.
+    Unmodelled(Error),
     Use(String),
     Begin,
     Commit,
@@ -65,7 +66,6 @@ pub enum Setting {
     IdentityInsert(Path, bool),
     LockTimeout(i64),
     AbortOnError(bool),
-    NoCount(bool),
     /// One that asks for what always holds here, or that only tunes the server.
     Inert,
 }
@@ -149,17 +149,11 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
         }
         "SET" => Statement::Set(setting(parser)?),
         "EXEC" | "EXECUTE" => Statement::Execute(call(parser)?),
-        "THROW" => {
-            let number = parser.parse_literal_uint()?.try_into().map_err(Error::syntax)?;
-            let message = parser.after(",", string)?.unwrap_or_default();
-            parser.after(",", Parser::parse_literal_uint)?;
-            Statement::Throw(Error::new(number, message))
-        }
         "USE" => Statement::Use(parser.name()?),
         "DROP" if parser.eat("PROCEDURE") => {
-            Statement::Throw(Error::not_modelled(format!("the procedure {}", parser.path()?)))
+            Statement::Unmodelled(Error::not_modelled(format!("the procedure {}", parser.path()?)))
         }
-        "ALTER" | "BACKUP" | "CREATE" | "DBCC" | "DROP" | "MERGE" | "RESTORE" | "WHILE" => {
+        "ALTER" | "CREATE" | "DBCC" | "DROP" | "MERGE" | "THROW" | "WHILE" => {
             return Err(Error::not_modelled(format!("{first} {}", parser.peek_token_ref())));
         }
         _ => return Err(Error::syntax(first)),
@@ -259,8 +253,6 @@ fn setting(parser: &mut Parser) -> Result<Setting> {
         Setting::LockTimeout(parser.parse_prefix()?.to_string().parse().map_err(Error::syntax)?)
     } else if parser.eat("XACT_ABORT") {
         Setting::AbortOnError(parser.switch()?)
-    } else if parser.eat("NOCOUNT") {
-        Setting::NoCount(parser.switch()?)
     } else if parser.one_of(ALWAYS).is_some()
         || parser.list(|it| it.need_one_of(ALWAYS_ON)).is_ok() && parser.eat("ON")
     {

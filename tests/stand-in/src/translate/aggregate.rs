@@ -1,28 +1,20 @@
 //! Aggregate functions.
 
-use sqlparser::ast::{Expr, OrderByExpr};
+use sqlparser::ast::Expr;
 
 use super::condition::check_comparable;
 use super::expression::invalid_operand;
 use super::{Scalar, Translator};
 use crate::error::Result;
-use crate::types::{Charset, Size, Type};
+use crate::types::Type;
 
 impl Translator<'_> {
     /// `None` if it is no aggregate. `COUNT(*)` has no arguments.
-    pub(super) fn aggregate(
-        &mut self,
-        name: &str,
-        distinct: &str,
-        arguments: &[&Expr],
-        order: &[OrderByExpr],
-    ) -> Result<Option<Scalar>> {
+    pub(super) fn aggregate(&mut self, name: &str, arguments: &[&Expr]) -> Result<Option<Scalar>> {
         Ok(Some(match (name, arguments) {
-            ("count" | "count_big", [] | [_]) => {
-                let counted = arguments.first().map(|it| self.scalar(it)).transpose()?;
-                let counted = counted.map_or("*".into(), |it| it.sql);
-                let ty = if name == "count" { Type::INT } else { Type::BIGINT };
-                Scalar::new(ty, format!("count({distinct}{counted})"))
+            ("count", []) => Scalar::new(Type::INT, "count(*)"),
+            ("count", [value]) => {
+                Scalar::new(Type::INT, format!("count({})", self.scalar(value)?.sql))
             }
             ("min" | "max", [value]) => match self.scalar(value)? {
                 Scalar { ty: Type::Bit, .. } => return Err(invalid_operand(Type::Bit, name)),
@@ -39,13 +31,7 @@ impl Translator<'_> {
                     Type::Float(_) => Type::Float(8),
                     other => return Err(invalid_operand(other, name)),
                 };
-                Scalar::new(ty, format!("sum({distinct}{})", value.sql))
-            }
-            ("string_agg", [value, separator]) => {
-                let ty = Type::Text(Charset::Utf16, Size::Max);
-                let value = self.scalar(value)?.coerce(ty)?.sql;
-                let (separator, order) = (self.scalar(separator)?.sql, self.order(order, &[])?);
-                Scalar::new(ty, format!("string_agg({value}, {separator}{order})"))
+                Scalar::new(ty, format!("sum({})", value.sql))
             }
             _ => return Ok(None),
         }))

@@ -130,14 +130,14 @@ impl Translator<'_> {
     ) -> Result<Target> {
         let (mut others, mut conditions) = (Vec::new(), Vec::from_iter(filter));
         for joined in from {
-            others.push(self.source(&joined.relation, false)?);
+            others.push(self.source(&joined.relation)?);
             for join in &joined.joins {
                 let (JoinOperator::Join(JoinConstraint::On(on))
                 | JoinOperator::Inner(JoinConstraint::On(on))) = &join.join_operator
                 else {
                     return Err(Error::not_modelled(format!("a change with {join}")));
                 };
-                others.push(self.source(&join.relation, false)?);
+                others.push(self.source(&join.relation)?);
                 conditions.push(on);
             }
         }
@@ -171,7 +171,7 @@ impl Target {
 
 /// The statement that keeps a table's identity ahead of the values that were given to it. It counts
 /// no rows.
-pub fn advance_identity(table: &Table) -> String {
+fn advance_identity(table: &Table) -> String {
     let identities = table.columns.iter().filter(|column| column.origin == Origin::Identity);
     identities
         .map(|it| {

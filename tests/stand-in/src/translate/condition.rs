@@ -5,7 +5,7 @@ use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator};
 use super::precedence::common;
 use super::{Scalar, Translator};
 use crate::error::{Error, Result};
-use crate::types::{Charset, Size, Type};
+use crate::types::Type;
 
 impl Translator<'_> {
     pub fn condition(&mut self, expr: &Expr) -> Result<String> {
@@ -24,10 +24,6 @@ impl Translator<'_> {
             }
             Expr::IsNull(value) => format!("{} IS NULL", self.scalar(value)?.sql),
             Expr::IsNotNull(value) => format!("{} IS NOT NULL", self.scalar(value)?.sql),
-            Expr::Between { expr, negated, low, high } => {
-                let (low, high) = (self.compare(expr, ">=", low)?, self.compare(expr, "<=", high)?);
-                format!("{}({low} AND {high})", not(negated))
-            }
             Expr::Exists { subquery, negated } => {
                 format!("{}EXISTS ({})", not(negated), self.subquery(subquery)?.sql)
             }
@@ -42,13 +38,7 @@ impl Translator<'_> {
                 let listed = format!("SELECT {} FROM ({query}) AS listed (it)", pair[1]);
                 format!("{} {}IN ({listed})", pair[0], not(negated))
             }
-            Expr::Like { negated, any: false, expr, pattern, escape_char: None } => {
-                let text = Type::Text(Charset::Utf16, Size::Max);
-                let [value, pattern] =
-                    [self.scalar(expr)?, self.scalar(pattern)?].map(|it| it.coerce(text));
-                format!("{}sys.is_like({}, {})", not(negated), value?.sql, pattern?.sql)
-            }
-            Expr::Like { .. } | Expr::AnyOp { .. } | Expr::AllOp { .. } => {
+            Expr::Between { .. } | Expr::Like { .. } | Expr::AnyOp { .. } | Expr::AllOp { .. } => {
                 return Err(Error::not_modelled(expr));
             }
             _ => return Err(Error::new(4145, format!("A condition is expected, near '{expr}'."))),

@@ -6,7 +6,7 @@ use crate::types::Type::{
     Binary, Bit, Clr, Date, DateTime, DateTime2, Decimal, Float, Guid, Int, Money, Null, Offset,
     RowVersion, SmallDateTime, Text, Time, Variant, Xml,
 };
-use crate::types::{Charset, Size, Type};
+use crate::types::{Size, Type};
 
 /// Why a value is converted.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,22 +56,24 @@ impl Scalar {
             (Text(..), Clr(_)) | (Clr(_), Text(..)) => Some(format!(
                 "CASE WHEN {x} IS NOT NULL THEN sys.fail(50000, 'The stand-in does not model WKT.') END"
             )),
-            (_, Text(charset, size)) => text(x, from, charset, style)?.map(|text| {
+            _ if from.is_legacy()
+                && !matches!((from, to), (Text(..), Text(..)) | (Binary(_), Binary(_))) =>
+            {
+                None
+            }
+            (_, Text(charset, size)) => {
                 let is_strict = is_strict || from.is_number() || from == Guid;
-                let (length, pads) = bounds(size);
-                format!("sys.fit({text}, '{charset:?}', {length}, {pads}, {is_strict})")
-            }),
-            _ if from.is_legacy() && !matches!((from, to), (Binary(_), Binary(_))) => None,
-            (_, Binary(_) | RowVersion) => bytes(x, from, style).map(|bytes| {
+                let (text, (length, pads)) = (text(x, from, style)?, bounds(size));
+                Some(format!("sys.fit({text}, '{charset:?}', {length}, {pads}, {is_strict})"))
+            }
+            (_, Binary(_) | RowVersion) => {
                 let (length, pads) =
                     bounds(if let Binary(size) = to { size } else { Size::Fixed(8) });
-                // Numbers are padded and cut on the left.
-                format!("sys.fit({bytes}, {length}, {pads}, {is_strict}, {})", from.is_number())
-            }),
+                Some(format!("sys.fit({}, {length}, {pads}, {is_strict})", bytes(x, from, style)?))
+            }
             (Text(..), Guid) => Some(format!("sys.parse_guid({x})")),
-            (Binary(_), Guid) => Some(format!("sys.guid_order({x})")),
             _ if to.is_number() => number(x, from, to),
-            _ if to.is_temporal() => temporal(x, from, to, style),
+            _ if to.is_temporal() => temporal(x, from, to),
             _ => None,
         };
         sql.map(|sql| Self::new(to, sql)).ok_or_else(|| match cause {
@@ -120,12 +122,11 @@ fn number(x: &str, from: Type, to: Type) -> Option<String> {
     })
 }
 
-fn temporal(x: &str, from: Type, to: Type, style: Option<u8>) -> Option<String> {
+fn temporal(x: &str, from: Type, to: Type) -> Option<String> {
     let is_old = matches!(to, DateTime | SmallDateTime);
     let zoned = match (from, to) {
         (Text(..), _) => format!("sys.parse_time({x}, {is_old})"),
         (Date, Time(_)) | (Time(_), Date) => return None,
-        (Offset(_), _) if style == Some(1) => format!("sys.zoned({x}, 0)"),
         (Offset(_), _) => x.into(),
         (Time(_), _) => format!("sys.zoned(sys.days(693595) + {x}, 0)"),
         _ if from.is_temporal() => format!("sys.zoned({x}, 0)"),
@@ -144,65 +145,26 @@ fn temporal(x: &str, from: Type, to: Type, style: Option<u8>) -> Option<String> 
 }
 
 /// The whole of a value as text.
-fn text(x: &str, from: Type, charset: Charset, style: Option<u8>) -> Result<Option<String>> {
-    Ok(Some(match (from, style.unwrap_or(0)) {
-        (Binary(Size::Legacy), _) => return Ok(None),
-        (Money(_), 2 | 126) => format!("round({x}, 4)::text"),
-        (Money(_), 0) => format!("round({x}, 2)::text"),
-        (Float(_), 0) => format!("trim_scale(to_char({x}, '9.99999EEEE')::numeric)::text"),
-        (Float(_), style @ (1 | 2 | 3 | 126)) => {
-            let digits = "9".repeat([0, 7, 15, 16].get(usize::from(style)).copied().unwrap_or(15));
-            format!("ltrim(to_char({x}::float8, '9.{digits}EEEE'))")
-        }
+fn text(x: &str, from: Type, style: Option<u8>) -> Result<String> {
+    let digits = from.measures().2;
+    Ok(match (from, style) {
         (Bit | Int(_) | Decimal(..) | Text(..) | Xml, _) => format!("{x}::text"),
+        (Float(_), Some(3)) => format!("ltrim(to_char({x}::float8, '9.9999999999999999EEEE'))"),
         (Guid, _) => format!("upper(encode(sys.guid_spelling({x}), 'hex')::uuid::text)"),
-        (Binary(_) | RowVersion, 1) => format!("'0x' || upper(encode({x}, 'hex'))"),
-        (Binary(_) | RowVersion, 2) => format!("upper(encode({x}, 'hex'))"),
-        (Binary(_), 0) if charset != Charset::Utf16 => format!("convert_from({x}, 'WIN1252')"),
-        (DateTime | SmallDateTime, 0) => {
-            format!("to_char(sys.civil({x}), 'Mon DD YYYY HH12:MIAM')")
-        }
-        (Date, 0 | 20 | 21 | 120 | 121 | 126) | (Date | DateTime | DateTime2(_), 23) => {
-            format!("to_char(sys.civil({x}), 'YYYY-MM-DD')")
-        }
-        (_, style @ (0 | 20 | 21 | 120 | 121 | 126 | 127)) if from.is_temporal() => {
-            let digits = match from {
-                _ if style % 100 == 20 => 0,
-                SmallDateTime => 3,
-                _ => from.measures().2,
-            };
-            let between = if style > 125 { 'T' } else { ' ' };
-            match from {
-                Time(_) => format!("substr(sys.spell({x}, ' ', {digits}), 12)"),
-                Offset(_) if style == 127 => format!("sys.spell({x}::int8, 'T', {digits}) || 'Z'"),
-                Offset(_) => format!("sys.spell_offset({x}, '{between}', {digits})"),
-                _ => format!("sys.spell({x}, '{between}', {digits})"),
-            }
-        }
-        (_, style) => return Err(Error::not_modelled(format!("{from} as text in style {style}"))),
-    }))
+        (Binary(_) | RowVersion, Some(2)) => format!("upper(encode({x}, 'hex'))"),
+        (Date, None | Some(121)) => format!("left(sys.spell({x}, 0), 10)"),
+        (Time(_), None | Some(121)) => format!("substr(sys.spell({x}, {digits}), 12)"),
+        (DateTime2(_), None | Some(121)) => format!("sys.spell({x}, {digits})"),
+        (Offset(_), None | Some(121)) => format!("sys.spell_offset({x}, {digits})"),
+        _ => return Err(Error::not_modelled(format!("{from} as text in that style"))),
+    })
 }
 
-/// The whole of a value as bytes. Those of decimals, dates and times tell values apart as SQL
-/// Server's do and are no longer, but are not the same.
-fn bytes(x: &str, from: Type, style: Option<u8>) -> Option<String> {
-    let low = |number: &str, width: i32| format!("substr(int8send({number}::int8), {})", 9 - width);
-    Some(match from {
-        Text(..) if matches!(style, Some(1 | 2)) => {
-            format!("decode(replace({x}, '0x', ''), 'hex')")
-        }
-        Text(charset, _) => format!("sys.encoded({x}, '{charset:?}')"),
-        Xml => format!("sys.encoded({x}, 'Utf16')"),
-        Binary(_) | RowVersion | Clr(_) => x.into(),
-        Guid => format!("sys.guid_bytes({x})"),
-        Bit | Int(_) | Time(_) => low(x, if from.is_number() { from.measures().0 } else { 5 }),
-        Money(width) => low(&format!("({x} * 10000)"), width.into()),
-        Float(_) => format!("{}send({x})", from.storage()),
-        Decimal(_, scale) => format!("sys.decimal_bytes({x} * 1e{scale})"),
-        Date => low(&format!("({x} / sys.days(1))"), 3),
-        SmallDateTime => low(&format!("({x} / 600000000)"), 4),
-        DateTime | DateTime2(_) => low(x, 8),
-        Offset(_) => format!("{} || int2send(sys.minutes_east({x})::int2)", low(x, 8)),
-        Null | Variant => return None,
+/// The whole of a value as bytes.
+fn bytes(x: &str, from: Type, style: Option<u8>) -> Result<String> {
+    Ok(match (from, style) {
+        (Text(charset, _), None) => format!("sys.encoded({x}, '{charset:?}')"),
+        (Binary(_) | RowVersion | Clr(_), _) => x.into(),
+        _ => return Err(Error::not_modelled(format!("{from} as bytes in that style"))),
     })
 }

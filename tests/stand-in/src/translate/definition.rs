@@ -39,7 +39,7 @@ impl Translator<'_> {
             Definition::Table(path, elements) => {
                 let table = self.planned(path);
                 let create = format!("CREATE TABLE {} (); {}", table.sql, record("TABLE", &table));
-                create + &self.add(table, elements, true)?
+                create + &self.add(table, elements)?
             }
             Definition::Alter(path, alteration) => self.alter(path, alteration)?,
             Definition::View(path, query) => self.view(path, query)?,
@@ -113,22 +113,21 @@ impl Translator<'_> {
 
     fn alter(&mut self, path: &Path, alteration: &Alteration) -> Result<String> {
         let table = self.table(path, "ALTER")?;
-        Ok(record("TABLE", &table) + &match alteration {
-            Alteration::Add(elements) => self.add(table, elements, false)?,
-            Alteration::DropColumn(name) => {
-                format!("ALTER TABLE {} DROP {}", table.sql, identifier(&table.column(name)?.name))
-            }
-            Alteration::DropNamed(name) => {
-                format!("CALL sys.drop_named({}, {})", table.id, literal(name))
-            }
-            Alteration::Enforce { name, is_on, validates } => {
-                let name = name.as_ref().map_or("NULL".into(), |name| literal(&folded(name)));
-                format!("CALL sys.enforce({}, {name}, {is_on}, {validates})", table.id)
-            }
-        })
+        Ok(record("TABLE", &table)
+            + &match alteration {
+                Alteration::Add(elements) => self.add(table, elements)?,
+                Alteration::DropColumn(name) => {
+                    format!(
+                        "ALTER TABLE {} DROP {}",
+                        table.sql,
+                        identifier(&table.column(name)?.name)
+                    )
+                }
+                Alteration::Enforce(is_on) => format!("CALL sys.enforce({}, {is_on})", table.id),
+            })
     }
 
-    fn add(&mut self, mut table: Table, elements: &Elements, is_new: bool) -> Result<String> {
+    fn add(&mut self, mut table: Table, elements: &Elements) -> Result<String> {
         let is_key = |name: &str| {
             elements.rules.iter().any(|(_, rule)| {
                 matches!(rule, Rule::Index { kind: IndexKind::PrimaryKey, columns, .. }
@@ -152,8 +151,7 @@ impl Translator<'_> {
                 sql += &format!(
                     "ALTER TABLE {target} ALTER {} DROP DEFAULT;
                      CREATE OR REPLACE TRIGGER version BEFORE INSERT OR UPDATE ON {target}
-                     FOR EACH ROW EXECUTE FUNCTION sys.stamp_version({});
-                     ALTER TABLE {target} ENABLE ALWAYS TRIGGER version;",
+                     FOR EACH ROW EXECUTE FUNCTION sys.stamp_version({});",
                     identifier(&name),
                     literal(&name)
                 );
@@ -161,7 +159,7 @@ impl Translator<'_> {
             table.columns.push(column);
         }
         check_columns(&table)?;
-        Ok(sql + &self.rules(&table, elements, is_new)?)
+        Ok(sql + &self.rules(&table, elements)?)
     }
 
     fn computed(&mut self, table: &Table, name: &str, expr: &Expr) -> Result<Addition> {
@@ -204,7 +202,6 @@ impl Translator<'_> {
         let mut column = Column {
             nullable: definition.nullable.unwrap_or(!is_required),
             origin: if is_identity { Origin::Identity } else { Origin::Stored },
-            has_default: definition.default.is_some(),
             ..Column::computed(name, ty)
         };
         let mut sql = self.storage(&mut column, &collation);

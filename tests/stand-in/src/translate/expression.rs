@@ -62,16 +62,11 @@ impl Translator<'_> {
                 self.single_column(query).map(|(sql, ty)| Scalar::new(ty, sql))
             }
             Expr::Function(function) => self.function(function),
-            Expr::Substring {
-                expr,
-                substring_from: Some(from),
-                substring_for: Some(length),
-                ..
-            } => self.call("substring", &[expr, from, length]),
             Expr::Cast { kind: CastKind::TryCast, .. }
             | Expr::Convert { .. }
             | Expr::AtTimeZone { .. }
             | Expr::CompoundFieldAccess { .. }
+            | Expr::Substring { .. }
             | Expr::Ceil { .. }
             | Expr::Floor { .. }
             | Expr::Trim { .. } => Err(Error::not_modelled(expr)),

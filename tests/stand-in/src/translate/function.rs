@@ -1,9 +1,7 @@
 //! Built-in functions of single rows.
 
 use itertools::Itertools;
-use sqlparser::ast::{
-    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
-};
+use sqlparser::ast::{Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::expression::unify;
 use super::{Scalar, Translator};
@@ -12,9 +10,8 @@ use crate::catalog::Table;
 use crate::error::{Error, Result};
 use crate::syntax;
 use crate::types::Type::{Binary, DateTime, DateTime2, Offset, Text};
-use crate::types::{Charset, Size, Type};
+use crate::types::{Size, Type};
 
-const BYTES: Type = Binary(Size::Max);
 const INT: Type = Type::INT;
 const NAME: Type = Type::NAME;
 
@@ -22,6 +19,7 @@ const NAME: Type = Type::NAME;
 const PLAIN: &[(&str, &[Type], Type, &str)] = &[
     ("db_id", &[], INT, "sys.db_id()"),
     ("db_name", &[], NAME, "SELECT name FROM sys.this_database"),
+    ("has_perms_by_name", &[NAME, NAME, NAME], INT, "sys.has_permission($3)::int"),
     ("min_active_rowversion", &[], Binary(Size::Fixed(8)), "SELECT sys.min_active_rowversion()"),
     ("schema_id", &[NAME], INT, "sys.schema_id($1)"),
     ("switchoffset", &[Offset(7), NAME], Offset(7), "sys.switch_offset($1, $2)"),
@@ -31,59 +29,54 @@ const PLAIN: &[(&str, &[Type], Type, &str)] = &[
 impl Translator<'_> {
     pub(super) fn function(&mut self, function: &Function) -> Result<Scalar> {
         let name = function.name.to_string().to_lowercase();
-        let (given, treatment) = match &function.args {
-            _ if function.over.is_some() => return Err(Error::not_modelled("window functions")),
-            _ if function.filter.is_some() => return Err(Error::syntax("FILTER")),
-            FunctionArguments::None if name == "current_timestamp" => (&[][..], None),
-            FunctionArguments::List(list) if list.clauses.is_empty() => {
-                (list.args.as_slice(), list.duplicate_treatment)
+        let given = match &function.args {
+            FunctionArguments::None if name == "current_timestamp" => &[],
+            FunctionArguments::List(list)
+                if list.clauses.is_empty()
+                    && list.duplicate_treatment.is_none()
+                    && function.over.is_none()
+                    && function.filter.is_none() =>
+            {
+                list.args.as_slice()
             }
-            _ => return Err(Error::syntax(function)),
+            _ => return Err(Error::not_modelled(function)),
         };
         let mut arguments = Vec::new();
         for argument in given {
             match argument {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => arguments.push(expr),
-                FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if name.starts_with("count") => {}
+                FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if name == "count" => {}
                 _ => return Err(Error::syntax(argument)),
             }
         }
-        let distinct =
-            if treatment == Some(DuplicateTreatment::Distinct) { "DISTINCT " } else { "" };
-        match self.aggregate(&name, distinct, &arguments, &function.within_group)? {
+        match self.aggregate(&name, &arguments)? {
             Some(aggregate) => Ok(aggregate),
             None => self.call(&name, &arguments),
         }
     }
 
-    pub(super) fn call(&mut self, name: &str, arguments: &[&Expr]) -> Result<Scalar> {
+    fn call(&mut self, name: &str, arguments: &[&Expr]) -> Result<Scalar> {
         match (name, arguments) {
-            ("dateadd" | "datediff" | "datediff_big" | "datepart", [part, rest @ ..]) => {
-                return calendar(name, &part.to_string().to_lowercase(), self.scalars(rest)?);
+            ("datediff_big", [part, from, to]) if part.to_string() == "microsecond" => {
+                let [from, to] =
+                    [self.scalar(from)?, self.scalar(to)?].map(|it| it.cast(Offset(7), None));
+                let sql = format!("{}::int8 / 10 - {}::int8 / 10", to?.sql, from?.sql);
+                return Ok(Scalar::new(Type::BIGINT, sql));
             }
-            ("iif", [condition, then, otherwise]) => {
-                let (ty, results) = unify(self.scalars(&[then, otherwise])?)?;
-                let condition = self.condition(condition)?;
-                let sql =
-                    format!("CASE WHEN {condition} THEN {} ELSE {} END", results[0], results[1]);
-                return Ok(Scalar::new(ty, sql));
-            }
-            ("nullif", [value, other]) => {
-                let (equal, value) = (self.compare(value, "=", other)?, self.scalar(value)?);
-                return Ok(Scalar::new(
-                    value.ty,
-                    format!("CASE WHEN {equal} THEN NULL ELSE {} END", value.sql),
-                ));
-            }
-            ("serverproperty" | "databasepropertyex" | "collationproperty", [of @ .., property]) => {
+            (
+                "serverproperty" | "databasepropertyex" | "collationproperty",
+                [of @ .., property],
+            ) => {
                 return match (property.to_string().as_str(), self.scalars(of)?.as_slice()) {
                     ("'ServerName'", []) => Ok(Scalar::new(NAME, "'stand-in'")),
                     ("'Updateability'", [_]) => Ok(Scalar::new(NAME, "'READ_WRITE'")),
-                    ("'CodePage'", [of]) => Ok(Scalar::new(INT, format!("sys.code_page({})", of.sql))),
+                    ("'CodePage'", [of]) => {
+                        Ok(Scalar::new(INT, format!("sys.code_page({})", of.sql)))
+                    }
                     _ => Err(Error::not_modelled(format!("the property {property}"))),
                 };
             }
-            ("object_id", [path] | [path, _]) => return self.object_id(path),
+            ("object_id", [path]) => return self.object_id(path),
             _ => {}
         }
         let values = self.scalars(arguments)?;
@@ -120,43 +113,17 @@ impl Translator<'_> {
                 let whole = Text(charset, Size::Max);
                 let is_cut = values.iter().all(|value| !matches!(value.ty, Text(_, Size::Max)));
                 let texts: Vec<_> = values.into_iter().map(|it| it.coerce(whole)).try_collect()?;
-                let joined = texts.iter().map(|it| format!("coalesce({}, '')", it.sql)).join(" || ");
+                let joined =
+                    texts.iter().map(|it| format!("coalesce({}, '')", it.sql)).join(" || ");
                 let cut = Text(charset, Size::Varying(charset.limit()));
                 Scalar::new(whole, joined).coerce(if is_cut { cut } else { whole })?
             }
-            ("lower" | "upper" | "ltrim" | "rtrim", [Scalar { sql, ty: ty @ Text(..) }]) => {
-                Scalar::new(ty.varying(), format!("{name}({sql})"))
-            }
-            ("abs", [Scalar { sql, ty }]) if ty.is_number() => {
-                Scalar::new(*ty, format!("abs({sql})"))
-            }
-            ("replicate", [Scalar { sql, ty: ty @ Text(charset, size) }, count]) => {
-                let repeated = format!("repeat({sql}, {})", count.clone().coerce(INT)?.sql);
-                let cut = if *size == Size::Max {
-                    *ty
-                } else {
-                    Text(*charset, Size::Varying(charset.limit()))
-                };
-                Scalar::new(Text(*charset, Size::Max), repeated).coerce(cut)?
-            }
-            ("substring", [Scalar { sql, ty: ty @ (Text(..) | Binary(_)) }, from, length]) => {
-                let [from, length] = [from, length].map(|it| it.clone().coerce(INT));
-                Scalar::new(ty.varying(), format!("substr({sql}, {}, {})", from?.sql, length?.sql))
-            }
-            ("datalength", [Scalar { sql, ty: Text(charset, _) }]) => {
-                let width = if *charset == Charset::Utf16 { 2 } else { 1 };
-                Scalar::new(INT, format!("sys.units({sql}, '{charset:?}') * {width}"))
-            }
-            ("datalength", [value]) => {
-                Scalar::new(INT, format!("length({})", value.clone().cast(BYTES, None)?.sql))
-            }
-            ("hashbytes", [algorithm, value @ Scalar { ty: Text(..) | Binary(_), .. }]) => {
-                let sql = format!(
-                    "sys.hashbytes({}, {})",
-                    algorithm.sql,
-                    value.clone().cast(BYTES, None)?.sql
-                );
-                Scalar::new(Binary(Size::Varying(8000)), sql)
+            (
+                "hashbytes",
+                [_, value @ Scalar { ty: Text(..) | Binary(_) | Type::RowVersion, .. }],
+            ) if arguments[0].to_string() == "'SHA2_256'" => {
+                let bytes = value.clone().cast(Binary(Size::Max), None)?;
+                Scalar::new(Binary(Size::Varying(8000)), format!("sha256({})", bytes.sql))
             }
             _ => {
                 let types = values.iter().map(|value| value.ty).join(", ");
@@ -169,50 +136,13 @@ impl Translator<'_> {
         arguments.iter().map(|argument| self.scalar(argument)).collect()
     }
 
-    /// The name cannot come from a row.
+    /// The name cannot come from a row. A temporary table is in another database, and is not found.
     fn object_id(&mut self, path: &Expr) -> Result<Scalar> {
         let name = self.scalar(path)?.sql;
         let path =
             syntax::path(&self.backend.value(&format!("SELECT {name}"))?.unwrap_or_default());
-        // A temporary table is in tempdb.
-        let path = path.ok().filter(|it| !it.is_temporary() || it.0.len() == 3);
+        let path = path.ok().filter(|it| !it.is_temporary());
         let name = path.map_or("NULL".into(), |path| literal(&Table::planned(&path).sql));
         Ok(Scalar::new(INT, format!("to_regclass({name})::oid")))
-    }
-}
-
-/// The functions that take a part of a date. Months and years are not modelled.
-fn calendar(name: &str, part: &str, values: Vec<Scalar>) -> Result<Scalar> {
-    let ticks = |value: &Scalar| Ok::<_, Error>(value.clone().cast(Offset(7), None)?.sql);
-    let unit: i64 = match (part, values.as_slice()) {
-        ("tzoffset" | "tz", [value]) => {
-            return Ok(Scalar::new(INT, format!("sys.minutes_east({})", ticks(value)?)));
-        }
-        ("nanosecond" | "ns", [value]) => {
-            return Ok(Scalar::new(INT, format!("{}::int8 % 10000000 * 100", ticks(value)?)));
-        }
-        ("microsecond" | "mcs", _) => 10,
-        ("millisecond" | "ms", _) => 10_000,
-        ("second" | "ss" | "s", _) => 10_000_000,
-        ("minute" | "mi", _) => 600_000_000,
-        ("hour" | "hh", _) => 36_000_000_000,
-        ("day" | "dd", _) => 864_000_000_000,
-        _ => return Err(Error::not_modelled(format!("{name} of {part}"))),
-    };
-    match (name, values.as_slice()) {
-        ("datediff" | "datediff_big", [from, to]) => {
-            let ty = if name == "datediff" { INT } else { Type::BIGINT };
-            Ok(Scalar::new(
-                ty,
-                format!("{}::int8 / {unit} - {}::int8 / {unit}", ticks(to)?, ticks(from)?),
-            ))
-        }
-        ("dateadd", [count, value]) => {
-            let sum =
-                format!("{} + {}::int8 * {unit}", ticks(value)?, count.clone().coerce(INT)?.sql);
-            let sum = Scalar::new(Offset(7), format!("sys.rounded_offset({sum}, 7)"));
-            sum.coerce(if value.ty.is_temporal() { value.ty } else { DateTime })
-        }
-        _ => Err(Error::not_modelled(format!("{name} of {part}"))),
     }
 }

@@ -17,7 +17,6 @@ mod source;
 
 use std::collections::HashMap;
 
-pub use self::change::advance_identity;
 use self::source::Source;
 use crate::backend::{Backend, identifier, literal};
 use crate::catalog::{Place, Table};
@@ -36,8 +35,6 @@ pub struct Translator<'a> {
     collation: &'a str,
     /// The sources of each enclosing query, the innermost last.
     scopes: Vec<Vec<Source>>,
-    /// The queries that `WITH` has named.
-    named: Vec<Source>,
     pub footprint: Footprint,
 }
 
@@ -76,7 +73,7 @@ impl Scalar {
 impl<'a> Translator<'a> {
     pub fn new(backend: &'a Backend, variables: &'a Variables, collation: &'a str) -> Self {
         let footprint = Footprint::default();
-        Self { backend, variables, collation, scopes: Vec::new(), named: Vec::new(), footprint }
+        Self { backend, variables, collation, scopes: Vec::new(), footprint }
     }
 
     pub fn table(&mut self, path: &Path, permission: &'static str) -> Result<Table> {

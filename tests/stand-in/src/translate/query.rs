@@ -41,12 +41,8 @@ impl Translator<'_> {
         if let Some(lock) = query.locks.first() {
             return Err(Error::syntax(lock));
         }
-        let mut with = Vec::new();
-        for named in query.with.iter().flat_map(|with| &with.cte_tables) {
-            let relation = self.subquery(&named.query)?;
-            let source = Source::derived(&named.alias, relation.columns)?;
-            with.push(format!("{} AS ({})", source.heading(), relation.sql));
-            self.named.push(source);
+        if let Some(with) = &query.with {
+            return Err(Error::not_modelled(with));
         }
         let order = match query.order_by.as_ref().map(|order| &order.kind) {
             Some(OrderByKind::Expressions(order)) => order.as_slice(),
@@ -63,7 +59,7 @@ impl Translator<'_> {
                 relation
             }
         };
-        relation.sql = format!("{}{}{page}", clause("WITH", ", ", with), relation.sql);
+        relation.sql += &page;
         Ok(relation)
     }
 
@@ -238,7 +234,7 @@ impl Translator<'_> {
     }
 
     /// `results` are the columns that may also be given by their position or their alias.
-    pub(super) fn order(&mut self, order: &[OrderByExpr], results: &[Column]) -> Result<String> {
+    fn order(&mut self, order: &[OrderByExpr], results: &[Column]) -> Result<String> {
         let key = |key: &OrderByExpr| {
             let position = match &key.expr {
                 _ if key.options.nulls_first.is_some() => return Err(Error::syntax("NULLS")),

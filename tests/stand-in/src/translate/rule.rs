@@ -12,13 +12,7 @@ use crate::syntax::definition::{Elements, ForeignKey, IndexKind, Rule};
 use crate::types::{Size, Type};
 
 impl Translator<'_> {
-    pub(super) fn rules(
-        &mut self,
-        table: &Table,
-        elements: &Elements,
-        is_new: bool,
-    ) -> Result<String> {
-        let validity = if elements.skips_old_rows && !is_new { "NOT VALID" } else { "" };
+    pub(super) fn rules(&mut self, table: &Table, elements: &Elements) -> Result<String> {
         let mut sql = String::new();
         // A foreign key may refer to a key of its own table that is declared after it.
         let rules = elements.rules.iter().enumerate();
@@ -33,10 +27,11 @@ impl Translator<'_> {
             let name = name.clone().unwrap_or(format!("{:.8}__{}", table.name, hashed(&unnamed)));
             sql += &match rule {
                 Rule::Index { .. } => self.index(table, &name, rule)?,
-                Rule::ForeignKey(key) => self.foreign_key(table, &name, key, validity)?,
+                Rule::ForeignKey(key) => self.foreign_key(table, &name, key)?,
                 Rule::Check(check) => {
-                    let check = self.within(vec![Source::of(table, "")], |it| it.condition(check))?;
-                    constraint(table, &name, &format!("CHECK ({check}) {validity}"))
+                    let check =
+                        self.within(vec![Source::of(table, "")], |it| it.condition(check))?;
+                    constraint(table, &name, &format!("CHECK ({check})"))
                 }
             };
         }
@@ -44,8 +39,8 @@ impl Translator<'_> {
     }
 
     fn index(&mut self, table: &Table, name: &str, rule: &Rule) -> Result<String> {
-        let Rule::Index { kind, columns, included, filter } = rule else { unreachable!() };
-        let (keys, included) = (find(table, columns)?, find(table, included)?);
+        let Rule::Index { kind, columns, filter } = rule else { unreachable!() };
+        let keys = find(table, columns)?;
         for Column { name, ty, nullable, .. } in &keys {
             if !ty.is_comparable()
                 || matches!(ty, Type::Text(_, Size::Max) | Type::Binary(Size::Max))
@@ -73,9 +68,6 @@ impl Translator<'_> {
         });
         let unique = if *kind == IndexKind::Plain { "" } else { "UNIQUE" };
         let mut sql = format!("CREATE {unique} INDEX {backing} ON {} ({})", table.sql, list(&keys));
-        if !included.is_empty() {
-            sql += &format!(" INCLUDE ({})", list(&included));
-        }
         sql += " NULLS NOT DISTINCT";
         if let Some(filter) = filter {
             let condition = self.within(vec![Source::of(table, "")], |it| it.condition(filter))?;
@@ -92,13 +84,7 @@ impl Translator<'_> {
         ))
     }
 
-    fn foreign_key(
-        &mut self,
-        table: &Table,
-        name: &str,
-        key: &ForeignKey,
-        validity: &str,
-    ) -> Result<String> {
+    fn foreign_key(&mut self, table: &Table, name: &str, key: &ForeignKey) -> Result<String> {
         let is_own = Table::planned(&key.parent).sql == table.sql;
         let parent = if is_own { table.clone() } else { self.table(&key.parent, "ALTER")? };
         let (columns, referenced) =
@@ -123,8 +109,12 @@ impl Translator<'_> {
             ));
         }
         let (own, theirs, actions) = (list(&columns), list(&referenced), &key.actions);
-        let rule = format!("FOREIGN KEY ({own}) REFERENCES {} ({theirs}){actions} {validity}", parent.sql);
-        Ok(format!("{} CALL sys.check_cascades({});", constraint(table, name, &rule), literal(name)))
+        let rule = format!("FOREIGN KEY ({own}) REFERENCES {} ({theirs}){actions}", parent.sql);
+        Ok(format!(
+            "{} CALL sys.check_cascades({});",
+            constraint(table, name, &rule),
+            literal(name)
+        ))
     }
 }
 

@@ -23,7 +23,7 @@ impl Source {
     }
 
     /// A subquery, whose columns must have distinct names.
-    pub fn derived(alias: &TableAlias, mut columns: Vec<Column>) -> Result<Self> {
+    fn derived(alias: &TableAlias, mut columns: Vec<Column>) -> Result<Self> {
         if !alias.columns.is_empty() && alias.columns.len() != columns.len() {
             return Err(Error::new(
                 8158,
@@ -48,7 +48,7 @@ impl Source {
     }
 
     /// Its alias, with the names of its columns.
-    pub fn heading(&self) -> String {
+    fn heading(&self) -> String {
         let names: Vec<_> = self.columns.iter().map(|column| identifier(&column.name)).collect();
         format!("{} ({})", identifier(&self.alias), names.join(", "))
     }
@@ -98,57 +98,38 @@ impl Translator<'_> {
 
     /// Translates joined sources, and adds them to the innermost scope.
     pub(super) fn joins(&mut self, joined: &TableWithJoins) -> Result<String> {
-        use JoinOperator::{
-            CrossApply, CrossJoin, FullOuter, Inner, Join, Left, LeftOuter, OuterApply,
-        };
-        let mut sql = self.source(&joined.relation, false)?;
+        use JoinConstraint::On;
+        use JoinOperator::{Inner, Join, Left, LeftOuter};
+        let mut sql = self.source(&joined.relation)?;
         for join in &joined.joins {
-            let is_applied = matches!(join.join_operator, CrossApply | OuterApply);
-            let source = self.source(&join.relation, is_applied)?;
             let (kind, on) = match &join.join_operator {
-                Join(JoinConstraint::On(on)) | Inner(JoinConstraint::On(on)) => ("INNER", Some(on)),
-                Left(JoinConstraint::On(on)) | LeftOuter(JoinConstraint::On(on)) => {
-                    ("LEFT", Some(on))
-                }
-                FullOuter(JoinConstraint::On(on)) => ("FULL", Some(on)),
-                CrossJoin(JoinConstraint::None) | CrossApply => ("INNER", None),
-                OuterApply => ("LEFT", None),
+                Join(On(on)) | Inner(On(on)) => ("INNER", on),
+                Left(On(on)) | LeftOuter(On(on)) => ("LEFT", on),
                 _ => return Err(Error::not_modelled(join)),
             };
-            let on = on.map_or(Ok("true".into()), |on| self.condition(on))?;
-            sql += &format!(" {kind} JOIN {source} ON {on}");
+            let source = self.source(&join.relation)?;
+            sql += &format!(" {kind} JOIN {source} ON {}", self.condition(on)?);
         }
         Ok(sql)
     }
 
     /// Translates one source, and adds it to the innermost scope.
-    pub(super) fn source(&mut self, factor: &TableFactor, is_applied: bool) -> Result<String> {
+    pub(super) fn source(&mut self, factor: &TableFactor) -> Result<String> {
         let (sql, source) = match factor {
             TableFactor::Table { name, alias, args: None, with_hints, version: None, .. } => {
                 let path = Path::of(name)?;
                 let alias = alias.as_ref().map_or(Ok(path.name()), |alias| checked(&alias.name))?;
-                let named =
-                    self.named.iter().find(|it| path.0.len() == 1 && it.is_named(path.name()));
-                let (rows, source) = match named {
-                    Some(named) => {
-                        (identifier(path.name()), Source { alias: alias.into(), ..named.clone() })
-                    }
-                    None => {
-                        let table = self.table(&path, "SELECT")?;
-                        with_hints.iter().try_for_each(|hint| self.hint(&table, hint))?;
-                        (table.rows(), Source::of(&table, alias))
-                    }
-                };
-                (format!("{rows} AS {}", identifier(alias)), source)
+                let table = self.table(&path, "SELECT")?;
+                with_hints.iter().try_for_each(|hint| self.hint(&table, hint))?;
+                (format!("{} AS {}", table.rows(), identifier(alias)), Source::of(&table, alias))
             }
             TableFactor::Derived { lateral: false, subquery, alias: Some(alias), .. } => {
-                // Only APPLY lets a subquery see its neighbours.
-                let hidden = if is_applied { None } else { self.scopes.pop() };
+                // A subquery does not see its neighbours.
+                let hidden = self.scopes.pop();
                 let query = self.subquery(subquery)?;
                 self.scopes.extend(hidden);
                 let source = Source::derived(alias, query.columns)?;
-                let lateral = if is_applied { "LATERAL " } else { "" };
-                (format!("{lateral}({}) AS {}", query.sql, source.heading()), source)
+                (format!("({}) AS {}", query.sql, source.heading()), source)
             }
             TableFactor::Derived { .. } => return Err(Error::syntax(factor)),
             _ => return Err(Error::not_modelled(factor)),
