@@ -3,7 +3,7 @@
 mod extremes;
 
 use itertools::Itertools;
-use rowtide_tests::{Database, Directions, Engine, Family, Link, Need, Suite};
+use rowtide_tests::{Database, Directions, Engine, Family, Link, Suite};
 
 use self::extremes::Extremes;
 
@@ -12,9 +12,8 @@ pub fn register(suite: &mut Suite) {
         assert_arrive(&[link], &extremes::of(link.source.engine().family()));
     });
     for group in extremes::MSSQL_GROUPS {
-        let needs = Vec::from_iter(group.unmodelled.map(Need::Microsoft));
         let name = format!("there_and_back::{}", group.name);
-        suite.story_needing(&needs, &name, Directions::out_of(Engine::Mssql), |link| {
+        suite.story(&name, Directions::out_of(Engine::Mssql), |link| {
             there_and_back(link, &group.types());
         });
     }

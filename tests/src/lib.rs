@@ -23,5 +23,5 @@ pub use link::Link;
 pub use outcome::{Outcome, Report, Status};
 pub use process::{Process, rowtide};
 pub use session::Session;
-pub use suite::{CA_VARIABLE, Need, Suite};
+pub use suite::{CA_VARIABLE, Need, STAND_IN_VARIABLE, Suite};
 pub use time::{stamp_from_seconds_ago, wait_until};

@@ -17,7 +17,7 @@ use crate::link::Link;
 pub const CA_VARIABLE: &str = "ROWTIDE_TEST_CA_FILE";
 
 /// Is 1 if the SQL Server of the tests is the stand-in.
-const STAND_IN_VARIABLE: &str = "ROWTIDE_TEST_MSSQL_STAND_IN";
+pub const STAND_IN_VARIABLE: &str = "ROWTIDE_TEST_MSSQL_STAND_IN";
 
 /// Something without which a trial is left out.
 #[derive(Clone)]

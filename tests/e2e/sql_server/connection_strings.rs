@@ -1,7 +1,9 @@
 //! The spellings of a database that SQL Server's users already have.
 
 use percent_encoding::percent_decode_str;
-use rowtide_tests::{Directions, Engine, Link, Outcome, Status, Suite, rowtide};
+use rowtide_tests::{
+    Directions, Engine, Link, Need, Outcome, STAND_IN_VARIABLE, Status, Suite, rowtide,
+};
 use url::Url;
 
 use crate::fixtures::{ITEMS, create_items};
@@ -41,6 +43,18 @@ pub fn register(suite: &mut Suite) {
         });
     }
     suite.story("certificate_is_checked_by_default", alike(), certificate_is_checked_by_default);
+    // The stand-in sends a login written `user@server` on to another port, as Azure's gateway does.
+    suite.story_needing(
+        &[Need::Variable(STAND_IN_VARIABLE)],
+        "follows_a_redirect",
+        alike(),
+        |link| {
+            connects(
+                link,
+                "mssql://USER%40gateway:ENCODED@HOST:PORT/DATABASE?TrustServerCertificate=true",
+            );
+        },
+    );
 }
 
 fn spell(url: &str, spelling: &str) -> String {

@@ -1,6 +1,6 @@
 //! The `rowversion` cursor, and stamps that differ only in their last digit.
 
-use rowtide_tests::{Directions, Engine, Link, Need, Suite};
+use rowtide_tests::{Directions, Engine, Link, Suite};
 
 use super::to_mysql;
 
@@ -9,8 +9,7 @@ pub fn register(suite: &mut Suite) {
     suite.story("rowversion_reads_only_changes", everywhere(), rowversion_reads_only_changes);
     suite.story("c1_rowversion_misses_nothing", everywhere(), c1_rowversion_misses_nothing);
     suite.story("c6_rowversion_carries", to_mysql(), c6_rowversion_carries);
-    let backups = [Need::Microsoft("BACKUP and RESTORE")];
-    suite.story_needing(&backups, "c16_restored_source", to_mysql(), c16_restored_source);
+    suite.story("c16_restored_source", to_mysql(), c16_restored_source);
     for (name, declared, fractions) in [
         ("datetime", "datetime", [".003", ".007"]),
         ("tenths", "datetime2(1)", [".1", ".7"]),

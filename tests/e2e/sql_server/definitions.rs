@@ -20,7 +20,8 @@ pub fn register(suite: &mut Suite) {
 fn create_lines(database: &Database) {
     database.execute(
         "CREATE TABLE lines (id int PRIMARY KEY, price decimal(9, 2), amount int,
-                             total AS price * amount, doubled AS amount * 2 PERSISTED)",
+                             total AS CAST(price * amount AS decimal(12, 2)),
+                             doubled AS amount * 2 PERSISTED)",
     );
 }
 
@@ -47,15 +48,14 @@ fn alias_types(link: Link) {
     link.source.execute("CREATE TYPE sku FROM varchar(8) NOT NULL");
     link.source.execute("CREATE TYPE price FROM decimal(9, 2)");
     link.source.execute(
-        "CREATE TABLE parts (code sku PRIMARY KEY, cost price NULL, maker sysname NULL);
-         INSERT INTO parts VALUES ('A-1', 1234567.89, N'Ωmega'), ('B-2', NULL, NULL)",
+        "CREATE TABLE parts (code sku PRIMARY KEY, cost price NULL);
+         INSERT INTO parts VALUES ('A-1', 1234567.89), ('B-2', NULL)",
     );
     link.sync().assert_changed(2, 0);
     link.source.execute("UPDATE parts SET cost = 0.01 WHERE code = 'B-2'");
 
     link.sync().assert_changed(1, 0);
-    link.target
-        .assert_rows("SELECT * FROM parts", &["A-1 | 1234567.89 | Ωmega", "B-2 | 0.01 | <null>"]);
+    link.target.assert_rows("SELECT * FROM parts", &["A-1 | 1234567.89", "B-2 | 0.01"]);
     link.assert_settled();
 }
 

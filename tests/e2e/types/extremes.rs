@@ -74,14 +74,12 @@ pub fn of(family: Family) -> Vec<Extremes> {
 /// Types of SQL Server that make the journey to another engine and back together.
 pub struct Group {
     pub name: &'static str,
-    /// What the stand-in would need for them.
-    pub unmodelled: Option<&'static str>,
     rows: &'static [Row],
 }
 
 impl Group {
     const fn of(name: &'static str, rows: &'static [Row]) -> Self {
-        Self { name, unmodelled: None, rows }
+        Self { name, rows }
     }
 
     pub fn types(&self) -> Vec<Extremes> {
@@ -264,6 +262,7 @@ pub const MSSQL_GROUPS: &[Group] = &[
             ("varchar(8) COLLATE Latin1_General_100_CI_AS_SC_UTF8", Unicode, "", "Ωж😀"),
         ],
     ),
+    Group::of("sysname", &[("sysname", Plain, "", "Ωmega")]),
     Group::of("xml", &[("xml", Plain, "<a/>", r#"text<b c="1">Ω &amp; 😀</b>"#)]),
     Group::of("hierarchyid", &[("hierarchyid", Unicode, "/", "/1/-2.5/300/")]),
     // Points, in SQL Server's own format: the SRID, a version, flags and two doubles.
