@@ -111,6 +111,11 @@ impl Drill {
         self.finish(run).report(Status::Done)
     }
 
+    /// What the next run has to do.
+    pub fn stage(&self) -> Stage {
+        self.stage
+    }
+
     /// Draws a moment for the next run.
     pub fn draw(&mut self, choose: impl FnOnce(&Pace, Stage, &mut Rng) -> Moment) -> Moment {
         choose(&self.paces[self.stage as usize], self.stage, &mut self.rng)
@@ -119,6 +124,11 @@ impl Drill {
     /// How long the next run would take if it were left alone.
     pub fn usual_time(&self) -> Duration {
         self.paces[self.stage as usize].time
+    }
+
+    /// The fewest seconds that a timeout can have without striking by itself on this machine.
+    pub fn short_timeout(&self) -> u64 {
+        1 + self.paces[Stage::Pass as usize].time.as_secs() / 2
     }
 
     pub fn start(&mut self, setup: Setup) -> Run {

@@ -14,6 +14,8 @@ use crate::{bank, restart};
 /// What a run says when another has the lock.
 const LOCKED_OUT: &str = "another run of rowtide holds the lock";
 
+const ANY_ERROR: &str = "error: ";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     /// SIGKILL.
@@ -126,11 +128,12 @@ fn cut(drill: &mut Drill) -> Option<Outcome> {
 fn half_cut(drill: &mut Drill) -> Option<Outcome> {
     let mut run = halt(drill, Setup::default())?;
     run.halted().strand();
+    let excuses = excuses(&run, &[LOCKED_OUT]);
     run.resume();
     let noticed = Instant::now() + Duration::from_millis(drill.rng.u64(..3000));
     drill.watch(|| run.has_ended() || Instant::now() > noticed);
     run.halted().cut();
-    Some(recover(drill, run, &[LOCKED_OUT]))
+    Some(recover(drill, run, &excuses))
 }
 
 fn stall(drill: &mut Drill) -> Option<Outcome> {
@@ -138,7 +141,8 @@ fn stall(drill: &mut Drill) -> Option<Outcome> {
     let sides = sides.into_iter().filter(|(_, engine)| reveals_stalls(*engine)).collect_vec();
     let (side, _) = drill.rng.choice(sides).expect("a server");
     let moment = drill.draw(|pace, stage, rng| pace.moment_at(side, stage, rng));
-    let setup = Setup { connect_timeout: 6, stall_timeout: 3, ..Setup::default() };
+    let seconds = 3 * drill.short_timeout();
+    let setup = Setup { connect_timeout: seconds, stall_timeout: seconds, ..Setup::default() };
     let run = drill.start_until(moment, setup)?;
     run.halted().stall();
     Some(recover(drill, run, &[]))
@@ -151,7 +155,9 @@ fn reveals_stalls(engine: Engine) -> bool {
 
 /// The run gives up, unless it needed nothing more of that server.
 fn blackout(drill: &mut Drill) -> Option<Outcome> {
-    let run = halt(drill, Setup { connect_timeout: 1, stall_timeout: 1, ..Setup::default() })?;
+    let seconds = drill.short_timeout();
+    let setup = Setup { connect_timeout: seconds, stall_timeout: seconds, ..Setup::default() };
+    let run = halt(drill, setup)?;
     run.halted().stall_all();
     Some(recover(drill, run, &["stalled", "cannot connect"]))
 }
@@ -175,9 +181,14 @@ fn lose_lock(drill: &mut Drill) -> Option<Outcome> {
         drill.finish(run).assert_status(Status::Done);
         return None;
     }
+    // In a first load, either run may also fail to create what the other just has.
+    let excuses: &[_] = match drill.stage() {
+        Stage::Load => &[ANY_ERROR],
+        Stage::Pass => &["lost its lock", LOCKED_OUT],
+    };
     let [first, second] = overtake(drill, run);
     for outcome in [&first, &second] {
-        assert_done_or(outcome, &["lost its lock", LOCKED_OUT]);
+        assert_done_or(outcome, excuses);
     }
     Some(first)
 }
@@ -188,7 +199,8 @@ fn fill_disk(drill: &mut Drill, bytes: usize, complaint: &str) -> Outcome {
     let disk_bytes = Some(drill.rng.usize(bytes / 16..bytes * 2 / 3));
     let run = drill.start(Setup { disk_bytes, ..Setup::default() });
     let outcome = drill.finish(run);
-    outcome.assert_error(Status::Failed, &[complaint]);
+    outcome.assert_status(Status::Failed);
+    assert_done_or(&outcome, &[complaint]);
 
     drill.settle();
     bank::rewrite_letters(&drill.source, 1);
@@ -208,11 +220,17 @@ fn halt(drill: &mut Drill, setup: Setup) -> Option<Run> {
 /// Resumes a run whose connection was harmed. It must get over that, or give one of the excuses.
 #[track_caller]
 fn recover(drill: &mut Drill, run: Run, excuses: &[&str]) -> Outcome {
-    let at_login = run.halted().has_caught_the_first().then_some("cannot connect");
+    let excuses = self::excuses(&run, excuses);
     run.resume();
     let outcome = drill.finish(run);
-    assert_done_or(&outcome, &[excuses, at_login.as_slice()].concat());
+    assert_done_or(&outcome, &excuses);
     outcome
+}
+
+/// Adds that any error will do for a halted run that has never been let in: it does not try twice.
+fn excuses<'a>(run: &Run, others: &[&'a str]) -> Vec<&'a str> {
+    let at_login = run.halted().has_caught_the_first_login().then_some(ANY_ERROR);
+    [others, at_login.as_slice()].concat()
 }
 
 /// Starts a second run, and resumes the first when that has ended or seems to be waiting for it.
@@ -226,7 +244,7 @@ fn overtake(drill: &mut Drill, first: Run) -> [Outcome; 2] {
 
 /// Asserts that a run succeeded, or failed with an error that mentions one of the excuses.
 #[track_caller]
-pub fn assert_done_or(outcome: &Outcome, excuses: &[&str]) {
+fn assert_done_or(outcome: &Outcome, excuses: &[&str]) {
     match excuses.iter().find(|excuse| outcome.stderr.contains(**excuse)) {
         Some(_) => outcome.assert_status(Status::Failed),
         None => outcome.assert_status(Status::Done),

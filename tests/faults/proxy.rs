@@ -8,6 +8,9 @@ use std::thread;
 /// What each driver's request for its lock on the target contains.
 const LOCK_REQUESTS: [&str; 3] = ["pg_try_advisory_lock", "GET_LOCK", "sp_getapplock"];
 
+/// The most packets that it takes to log in and set a session up.
+const LOGIN_PACKETS: u32 = 40;
+
 /// Where the traffic halts. A packet is whatever one read from a socket returns.
 #[derive(Clone, Copy, Debug)]
 pub enum Cue {
@@ -91,9 +94,10 @@ impl Proxy {
         self.shared.state().caught.is_some()
     }
 
-    /// Whether the cue came on the first connection, which a run does not try twice to open.
-    pub fn has_caught_the_first(&self) -> bool {
-        self.shared.state().caught == Some(0)
+    /// Whether the traffic is halted while the first connection may still be being set up.
+    pub fn has_caught_the_first_login(&self) -> bool {
+        let state = self.shared.state();
+        state.lines.len() == 1 && state.packets <= LOGIN_PACKETS
     }
 
     pub fn resume(&self) {
