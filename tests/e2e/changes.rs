@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use rowtide_tests::{Directions, Engine, Family, Link, Suite, stamp_from_seconds_ago};
+use rowtide_tests::{Directions, Engine, Family, Link, Status, Suite, stamp_from_seconds_ago};
 
 pub fn register(suite: &mut Suite) {
     for cursor in Cursor::ALL {
@@ -18,6 +18,19 @@ pub fn register(suite: &mut Suite) {
             Directions::each_source().sources(Engine::is_server),
             c1_in_plain_sight,
         );
+        tell(
+            "c2_late_after_a_lock",
+            Directions::each_source().sources(Engine::is_server),
+            c2_late_after_a_lock,
+        );
+        tell(
+            "c10_writes_during_a_run",
+            Directions::toward(Engine::Postgres),
+            c10_writes_during_a_run,
+        );
+        if cursor == Cursor::Microseconds {
+            tell("c5_last_digit", Directions::ring(), c5_last_digit);
+        }
         tell(
             "c7_null_ancient_and_future_stamps",
             Directions::ring(),
@@ -143,6 +156,58 @@ fn c1_late_commit(link: Link, cursor: Cursor) {
 fn c1_in_plain_sight(link: Link, cursor: Cursor) {
     link.source.show_transactions_to_reader();
     c1_late_commit(link.with(&format!("{} --audit-every never", link.options)), cursor);
+}
+
+/// The statement takes its stamp, and then waits for its row.
+fn c2_late_after_a_lock(link: Link, cursor: Cursor) {
+    cursor.load_notes(link, "(1, 'old', '2020-01-01 00:00:00')");
+    let holder = link.source.begin("UPDATE notes SET body = 'undone' WHERE id = 1");
+    let waiter = link.source.session();
+    let waiting = std::thread::spawn(move || {
+        waiter.execute("UPDATE notes SET body = 'waited', stamp = {now} WHERE id = 1");
+    });
+    outlast_the_lookback();
+    link.source.execute("INSERT INTO notes (id, body, stamp) VALUES (2, 'prompt', {now})");
+    link.sync();
+    link.target.assert_rows(NOTES, &["1 | old", "2 | prompt"]);
+
+    holder.execute("ROLLBACK");
+    waiting.join().expect("the waiting update");
+    link.sync().assert_changed(1, 0);
+    link.target.assert_rows(NOTES, &["1 | waited", "2 | prompt"]);
+}
+
+/// A lock in the target holds the run between its reads and its commit.
+fn c10_writes_during_a_run(link: Link, cursor: Cursor) {
+    cursor
+        .load_notes(link, "(1, 'old', '2020-01-01 00:00:00'), (2, 'goes', '2020-01-01 00:00:00')");
+    link.source.execute("UPDATE notes SET body = 'read', stamp = {now} WHERE id = 1");
+    let holder = link.target.begin("UPDATE notes SET body = body WHERE id = 1");
+    let mut run = link.start("sync");
+    run.run_until("it waited to write", || link.target.blocks_rowtide());
+    link.source.execute(
+        "UPDATE notes SET body = 'unread', stamp = {now} WHERE id = 1;
+         DELETE FROM notes WHERE id = 2;
+         INSERT INTO notes (id, body, stamp) VALUES (3, 'comes', {now})",
+    );
+    outlast_the_lookback();
+    holder.execute("ROLLBACK");
+    run.finish().assert_status(Status::Done);
+    link.target.assert_rows(NOTES, &["1 | read", "2 | goes"]);
+
+    link.sync().assert_changed(2, 1);
+    link.target.assert_rows(NOTES, &["1 | unread", "3 | comes"]);
+}
+
+/// The stamps are too old for the cursor, so only their last digit can show the audit a change.
+fn c5_last_digit(link: Link, cursor: Cursor) {
+    let [earlier, later] = [1, 7].map(|digit| format!("'2020-01-01 00:00:00.10000{digit}'"));
+    cursor.load_notes(link, &format!("(1, 'earlier', {earlier}), (2, 'later', {later})"));
+    link.source.execute(&format!("UPDATE notes SET body = 'moved', stamp = {later} WHERE id = 1"));
+
+    link.sync().assert_changed(1, 0);
+    link.target.assert_rows(NOTES, &["1 | moved", "2 | later"]);
+    link.assert_settled();
 }
 
 /// Syncs one update, and returns a second one that carries the same stamp.

@@ -1,6 +1,6 @@
 //! The four guards: each refuses, changes nothing, and names the option that lifts it.
 
-use rowtide_tests::{Database, Directions, Link, Status, Suite, rowtide};
+use rowtide_tests::{Database, Directions, Engine, Link, Status, Suite, rowtide};
 
 use crate::fixtures::{ITEMS, create_items, load_items};
 
@@ -10,6 +10,12 @@ pub fn register(suite: &mut Suite) {
         "adoption_remembers_to_keep",
         Directions::each_target(),
         adoption_remembers_to_keep,
+    );
+    suite.story("adoption_covers_empty_tables", Directions::sqlite(), adoption_covers_empty_tables);
+    suite.story(
+        "rows_from_elsewhere_after_a_failed_load",
+        Directions::only(Engine::Sqlite, Engine::Postgres),
+        rows_from_elsewhere_after_a_failed_load,
     );
     suite.story("different_source", Directions::ring(), different_source);
     suite.story(
@@ -124,4 +130,26 @@ fn same_table(database: &Database) {
         Link { source: database, target: database, options }
             .assert_stops(Status::Failed, &["same"]);
     }
+}
+
+fn adoption_covers_empty_tables(link: Link) {
+    create_items(link.source, 1);
+    link.target.execute("CREATE TABLE items (id INTEGER PRIMARY KEY, name VARCHAR(20))");
+    link.sync_with("--adopt --deletes keep");
+    link.target.execute("INSERT INTO items VALUES (9, 'local')");
+
+    link.sync().assert_changed(0, 0);
+    link.target.assert_rows(ITEMS, &["1 | item 1", "9 | local"]);
+}
+
+fn rows_from_elsewhere_after_a_failed_load(link: Link) {
+    link.source
+        .execute("CREATE TABLE tallies (n INTEGER); INSERT INTO tallies VALUES (1), ('two')");
+    link.run("sync").assert_error(Status::Failed, &["two"]);
+    link.source.execute("UPDATE tallies SET n = 2 WHERE n = 'two'");
+    link.target.execute("INSERT INTO tallies VALUES (1)");
+    link.assert_stops(Status::Failed, &["tallies", "--adopt"]);
+
+    link.sync_with("--adopt --deletes apply").assert_changed(1, 0);
+    link.target.assert_rows("SELECT n FROM tallies", &["1", "2"]);
 }

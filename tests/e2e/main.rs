@@ -3,6 +3,7 @@
 //! Names such as `c1_` or `k3_` number the kinds of fault that sync tools are known for: in finding
 //! changes (C), in keys and constraints (K), and in values (V).
 
+mod cascades;
 mod changes;
 mod conformance;
 mod connections;
@@ -11,6 +12,7 @@ mod foreign_keys;
 mod guards;
 mod interruptions;
 mod keys;
+mod mysql;
 mod options;
 mod output;
 mod refusals;
@@ -19,6 +21,7 @@ mod sources;
 mod sql_server;
 mod types;
 mod unique_values;
+mod upheavals;
 mod usage;
 mod verify;
 
@@ -32,17 +35,20 @@ fn main() -> ExitCode {
     suite.topic("interruptions", interruptions::register);
     suite.topic("conformance", conformance::register);
     suite.topic("changes", changes::register);
-    suite.topic("keys", keys::register);
+    suite.topic("upheavals", upheavals::register);
+ suite.topic("keys", keys::register);
     suite.topic("unique_values", unique_values::register);
     suite.topic("foreign_keys", foreign_keys::register);
-    suite.topic("types", types::register);
+    suite.topic("cascades", cascades::register);
+ suite.topic("types", types::register);
     suite.topic("refusals", refusals::register);
     suite.topic("guards", guards::register);
     suite.topic("options", options::register);
     suite.topic("output", output::register);
     suite.topic("verify", verify::register);
     suite.topic("sources", sources::register);
-    suite.topic("sql_server", sql_server::register);
+    suite.topic("mysql", mysql::register);
+ suite.topic("sql_server", sql_server::register);
     suite.topic("connections", connections::register);
     suite.topic("usage", usage::register);
     suite.run()

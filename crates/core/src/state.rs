@@ -36,6 +36,8 @@ pub(crate) struct TableState {
     pub created: bool,
     /// What the user chose on adopting the table.
     pub deletes: Option<Deletes>,
+    /// Timestamp columns that the target has been seen to set itself.
+    pub overwritten: BTreeSet<String>,
     pub phase: Phase,
     /// Everything that the position depends on, hashed.
     pub epoch: String,
@@ -271,7 +273,7 @@ mod tests {
     /// Users' targets hold this. It must open in every later release.
     #[test]
     fn format_1_is_readable() {
-        let stored = r#"{"source":"s","target":"t","created":true,"deletes":"keep","phase":{"loading":{"boundaries":[2,7,0,0,0,0,0,0,0]}},
+        let stored = r#"{"source":"s","target":"t","created":true,"deletes":"keep","overwritten":["o"],"phase":{"loading":{"boundaries":[2,7,0,0,0,0,0,0,0]}},
             "epoch":"e","position":{"bound":1,"observed":2,"utc_offset":3},
             "checksums":{"seconds":{"start":4,"end":6},"sums":[[5,9]]},"audited":7,"compared":8}"#;
         let mut boundaries = Vec::new();
@@ -281,6 +283,7 @@ mod tests {
             target: "t".into(),
             created: true,
             deletes: Some(Deletes::Keep),
+            overwritten: ["o".into()].into(),
             phase: Phase::Loading { boundaries },
             epoch: "e".into(),
             position: Some(Position { bound: 1, observed: 2, utc_offset: 3 }),

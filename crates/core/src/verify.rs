@@ -26,7 +26,8 @@ pub(crate) async fn run(
     let jobs = Arc::new(Semaphore::new(link.options.jobs.get()));
     let (sender, mut differences) = mpsc::channel(256);
     let mut tasks = JoinSet::new();
-    for route in plan.groups.into_iter().flat_map(|group| group.routes) {
+    for mut route in plan.groups.into_iter().flat_map(|group| group.routes) {
+        route.mapping = route.mapping.select(&route.compared);
         let (jobs, table) =
             (jobs.clone(), Verification { link: link.clone(), route, found: sender.clone() });
         tasks.spawn(async move {

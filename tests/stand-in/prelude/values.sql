@@ -115,6 +115,9 @@ CREATE FUNCTION sys.shuffled(x bytea, places int[]) RETURNS bytea LANGUAGE sql I
 RETURN (SELECT string_agg(substr(x, place + 1, 1), '' ORDER BY at)
         FROM unnest(places) WITH ORDINALITY AS places (place, at));
 
+CREATE FUNCTION sys.guid_from(x bytea) RETURNS bytea LANGUAGE sql IMMUTABLE
+RETURN sys.shuffled(sys.fit(x, 16, true, false), '{10, 11, 12, 13, 14, 15, 8, 9, 6, 7, 4, 5, 0, 1, 2, 3}');
+
 -- The bytes of a uniqueidentifier in the order of its text.
 CREATE FUNCTION sys.guid_spelling(x bytea) RETURNS bytea LANGUAGE sql IMMUTABLE
 RETURN sys.shuffled(x, '{15, 14, 13, 12, 11, 10, 9, 8, 6, 7, 0, 1, 2, 3, 4, 5}');

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `bit`, integers, decimals, money, floats | The nearest PostgreSQL number |
 //! | Dates and times | `bigint`: ticks of 100 ns since 0001-01-01, or since midnight |
-//! | `datetimeoffset` | `numeric`: ticks in UTC, then a zero after the point per minute east of -14:00 |
+//! | `datetimeoffset` | `numeric`: ticks in UTC, and a zero decimal per minute east of -14:00 |
 //! | Text and `xml` | `bpchar`, which compares without trailing spaces. NUL is held as [`NUL`] |
 //! | `uniqueidentifier` | `bytea`, in the order by which SQL Server sorts |
 //! | Binary types, `rowversion` and CLR types | `bytea` |

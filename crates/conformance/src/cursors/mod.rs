@@ -57,6 +57,7 @@ pub fn check(cursor: &dyn ChangeCursor, marking: Marking) -> Result<(), CounterE
 struct Pass {
     before: Observation,
     snapshot: Rows,
+    #[cfg_attr(not(test), expect(dead_code, reason = "only a wrong cursor goes by it"))]
     after: Observation,
 }
 

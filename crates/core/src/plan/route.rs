@@ -27,7 +27,9 @@ pub(crate) struct Route {
     pub standing: Standing,
     /// Every column that travels.
     pub mapping: Mapping,
-    /// Which of them an audit compares.
+    /// Which of them a compare checks: all but those that the target overwrites.
+    pub compared: Vec<usize>,
+    /// Which of them an audit checks.
     pub audited: Vec<usize>,
     pub cursor: Option<Cursor>,
     /// A hash of everything that a position depends on.
@@ -106,9 +108,17 @@ impl Route {
         if cursor.is_none() && mapping.is_keyed && !matches!(standing, Standing::Known(_)) {
             notes.extend(likely_stamp(link, &source));
         }
+        let is_overwritten = |at: usize| match &standing {
+            Standing::Known(state) if at >= mapping.key && !link.options.full => {
+                state.overwritten.contains(&mapping.target[at].name)
+            }
+            _ => false,
+        };
+        let compared = (0..mapping.width()).filter(|&at| !is_overwritten(at)).collect_vec();
         Ok(Self {
             name: source.name.to_string(),
-            audited: audited(&source, &mapping, cursor.as_ref()),
+            audited: audited(&source, &mapping, &compared, cursor.as_ref()),
+            compared,
             epoch: epoch(&source, &mapping, cursor.as_ref()),
             source,
             target,
@@ -245,14 +255,23 @@ pub(super) fn is_unique(table: &Table, columns: &[Column]) -> bool {
 }
 
 /// An exact cursor misses only deletes, so keys are enough. A stamp can miss any write, and does not
-/// move when a foreign key's action changes the row.
-fn audited(source: &Table, mapping: &Mapping, cursor: Option<&Cursor>) -> Vec<usize> {
+/// move when a foreign key's action changes the row. Where the target does not keep the stamp, the
+/// other columns stand in for it.
+fn audited(
+    source: &Table,
+    mapping: &Mapping,
+    compared: &[usize],
+    cursor: Option<&Cursor>,
+) -> Vec<usize> {
     let mut columns: BTreeSet<_> = (0..mapping.key).collect();
     let position = |name: &String| mapping.source.iter().position(|column| column.name == *name);
     if let Some(Cursor { logic, gauge: Gauge::Stamp(mark) | Gauge::Counter(mark), .. }) = cursor
         && !logic.is_exact()
     {
-        columns.extend(position(&mark.name).map_or(0..mapping.width(), |at| at..at + 1));
+        match position(&mark.name).filter(|at| compared.contains(at)) {
+            Some(stamp) => columns.extend([stamp]),
+            None => columns.extend(compared),
+        }
         let acting = source.foreign_keys.iter().filter(|key| {
             key.on_update != Action::Refuse
                 || matches!(key.on_delete, Action::SetNull | Action::SetDefault)

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::changes::Changes;
 use super::references::Reference;
-use super::{Run, Start, Team, parking};
+use super::{Run, Start, Team, overwritten, parking};
 use crate::driver::{Filter, Operation, Rows, Write, Writer, collect};
 use crate::schema::{Action, Upkeep};
 use crate::spool::Spool;
@@ -84,6 +84,17 @@ async fn transaction(
                 // A changed key cascades further, to any later table.
                 states[first..].iter_mut().for_each(|(_, state)| state.epoch.clear());
                 outcome = Outcome::Cascaded;
+            }
+        }
+        for (changes, (_, state)) in order.tables.iter().zip(&mut states) {
+            for rows in [&changes.inserts, &changes.updates]
+                .into_iter()
+                .filter_map(|it| it.batches().next())
+            {
+                let sample = overwritten::sample(&rows?);
+                state
+                    .overwritten
+                    .extend(overwritten::find(&mut *writer, &changes.route, &sample).await?);
             }
         }
         order.delete(&mut *writer, false).await.map(|()| outcome)

@@ -158,7 +158,7 @@ impl Changes {
 
     fn update_if_different(&mut self, new: Row<'_>, old: Row<'_>) -> Result<()> {
         let (mut differs, mut releases) = (false, false);
-        for at in new.values().zip(old.values()).positions(|(new, old)| !new.same_as(&old)) {
+        for &at in self.route.compared.iter().filter(|&&at| !new.get(at).same_as(&old.get(at))) {
             self.altered[at] = true;
             differs = true;
             releases |= self.is_in_unique_index[at];

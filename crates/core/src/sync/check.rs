@@ -50,14 +50,15 @@ pub(super) async fn compare(
     tell: Tell<'_>,
 ) -> Result<()> {
     let route = changes.route.clone();
-    let mut found = diff_where(sides, changes, &route.mapping, [Filter::All; 2], tell).await?;
+    let mapping = route.mapping.select(&route.compared);
+    let mut found = diff_where(sides, changes, &mapping, [Filter::All; 2], tell).await?;
     // A row that the scan may have missed has no key to be looked up by, so writers must hold still.
     if route.source.isolation == Isolation::Transactions
         && !route.mapping.is_keyed
         && !found.extra.is_empty()
     {
         let filters = [Filter::Locked, Filter::All];
-        found = diff_where(sides, changes, &route.mapping, filters, &|_| {}).await?;
+        found = diff_where(sides, changes, &mapping, filters, &|_| {}).await?;
     }
     changes.read += found.source_rows;
     settle(link, sides, changes, found, &|_| {}).await.map(drop)

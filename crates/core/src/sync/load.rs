@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use super::apply::skipped;
-use super::{Run, Start, Team, checksums, confirm_versions, stopped};
+use super::{Run, Start, Team, checksums, confirm_versions, overwritten, stopped};
 use crate::driver::{Alteration, Filter, Operation, Purpose, Reader, Rows, Write};
 use crate::plan::{Route, Standing};
 use crate::schema::{Isolation, Table};
@@ -214,6 +214,9 @@ fn pieces(team: &Team, loading: &[usize], boundaries: &[Arc<Batch>]) -> VecDeque
     pieces
 }
 
+/// The rows of a piece, and the columns that the target overwrote.
+type Copied = (u64, BTreeSet<String>);
+
 type SharedReader = Arc<Mutex<Box<dyn Reader>>>;
 
 async fn copy(
@@ -235,9 +238,10 @@ async fn copy(
         }
         let Some(finished) = tasks.join_next().await else { return Ok(()) };
         match finished.map_err(stopped)? {
-            (Ok(rows), piece, reader) => {
+            (Ok((rows, overwritten)), piece, reader) => {
                 let member = &mut team.members[piece.member];
                 member.pieces.insert(piece.mark());
+                member.state.overwritten.extend(overwritten);
                 member.report.read += rows;
                 member.report.written += rows;
                 idle.push(reader);
@@ -255,7 +259,7 @@ impl Piece {
         self.number.try_into().unwrap_or(i64::MAX)
     }
 
-    async fn copy(&self, run: &Run, reader: &SharedReader, is_shared: bool) -> Result<u64> {
+    async fn copy(&self, run: &Run, reader: &SharedReader, is_shared: bool) -> Result<Copied> {
         let route = &*self.route;
         let boundary =
             |at: usize| (at < self.boundaries.len()).then(|| self.boundaries.row(at).get(0));
@@ -281,11 +285,15 @@ impl Piece {
         self.write(run, Box::pin(ahead.stream().chain(rows))).await
     }
 
-    async fn write(&self, run: &Run, rows: Rows<'_>) -> Result<u64> {
+    async fn write(&self, run: &Run, rows: Rows<'_>) -> Result<Copied> {
         let route = &*self.route;
-        let mut sent = 0;
+        let (mut sent, mut sample) = (0, Batch::new(1));
         let projected = rows.map(|batch| {
             let batch = route.mapping.project(&batch?)?;
+            // A table that rowtide has just created has no trigger.
+            if sent == 0 && route.design.is_none() {
+                sample = overwritten::sample(&batch);
+            }
             sent += batch.len() as u64;
             run.tell(route, Progress::Rows(batch.len() as u64));
             Ok(batch)
@@ -300,8 +308,9 @@ impl Piece {
         if written < sent {
             return Err(skipped("an insert"));
         }
+        let overwritten = overwritten::find(&mut *writer, route, &sample).await?;
         run.store.mark(&mut *writer, &self.claim, self.mark()).await?;
         writer.commit().await?;
-        Ok(written)
+        Ok((written, overwritten))
     }
 }

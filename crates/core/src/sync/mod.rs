@@ -7,6 +7,7 @@ mod check;
 mod checksums;
 mod digests;
 mod load;
+mod overwritten;
 mod parking;
 mod pass;
 mod references;
@@ -193,6 +194,9 @@ impl Team {
                 _ => record.state.unwrap_or_default(),
             };
             state.source.clone_from(&route.source.identity);
+            if link.options.full {
+                state.overwritten.clear();
+            }
             if state.deletes.is_some() || link.options.adopt {
                 state.deletes = link.options.deletes.or(state.deletes);
             }
@@ -216,7 +220,12 @@ impl Team {
 
     async fn sync(mut self, run: &Arc<Run>) -> Vec<TableReport> {
         let error = self.bring_up_to_date(run).await.err();
-        let finish = |Member { route, mut report, .. }| {
+        let finish = |Member { route, state, mut report, .. }| {
+            report.notes.extend(state.overwritten.iter().map(|column| {
+                format!(
+                    "the target sets {column} itself, so it is not compared until the next --full"
+                )
+            }));
             run.tell(&route, Progress::Finished);
             if error.is_none() {
                 report.guarantee = route.guarantee(report.check);

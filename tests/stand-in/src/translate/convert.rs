@@ -54,7 +54,8 @@ impl Scalar {
             (Text(..), Clr("hierarchyid")) => Some(format!("convert_to({x}, 'UTF8')")),
             (Clr("hierarchyid"), Text(..)) => Some(format!("convert_from({x}, 'UTF8')")),
             (Text(..), Clr(_)) | (Clr(_), Text(..)) => Some(format!(
-                "CASE WHEN {x} IS NOT NULL THEN sys.fail(50000, 'The stand-in does not model WKT.') END"
+                "CASE WHEN {x} IS NOT NULL
+                 THEN sys.fail(50000, 'The stand-in does not model WKT.') END"
             )),
             _ if from.is_legacy()
                 && !matches!((from, to), (Text(..), Text(..)) | (Binary(_), Binary(_))) =>
@@ -71,6 +72,7 @@ impl Scalar {
                     bounds(if let Binary(size) = to { size } else { Size::Fixed(8) });
                 Some(format!("sys.fit({}, {length}, {pads}, {is_strict})", bytes(x, from, style)?))
             }
+            (Binary(_), Guid) => Some(format!("sys.guid_from({x})")),
             (Text(..), Guid) => Some(format!("sys.parse_guid({x})")),
             _ if to.is_number() => number(x, from, to),
             _ if to.is_temporal() => temporal(x, from, to),

@@ -189,7 +189,7 @@ impl Translator<'_> {
         {
             return Err(Error::new(
                 2749,
-                format!("Identity column '{name}' must be a whole number, and not nullable."),
+                format!("Identity column '{name}' must be whole and NOT NULL."),
             ));
         }
         if definition.collation.is_some() && !matches!(ty, Type::Text(..)) {

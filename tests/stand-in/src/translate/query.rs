@@ -249,7 +249,7 @@ impl Translator<'_> {
                 None => self.item(&SelectItem::UnnamedExpr(key.expr.clone()))?.remove(0),
             };
             check_comparable(column.ty)?;
-            // NULL sorts lowest. Saying so where it cannot occur would keep an index from being used.
+            // NULL sorts lowest. Saying so where it cannot occur would keep an index from use.
             Ok(sql
                 + match (key.options.sort == Some(OrderBySort::Desc), column.nullable) {
                     (false, false) => "",

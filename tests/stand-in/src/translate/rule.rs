@@ -48,7 +48,7 @@ impl Translator<'_> {
                 return Err(Error::new(
                     1919,
                     format!(
-                        "Column '{name}' is of a type that is invalid for use as a key column in an index."
+                        "Column '{name}' is of a type that is invalid in an index's key."
                     ),
                 ));
             }
@@ -97,7 +97,7 @@ impl Translator<'_> {
                 _ => continue,
             };
             let message = format!(
-                "Column '{}' is not of the same {what} as referencing column '{}' in foreign key '{name}'.",
+                "Column '{}' is not of the same {what} as column '{}' in '{name}'.",
                 theirs.name, own.name
             );
             return Err(Error::new(number, message));

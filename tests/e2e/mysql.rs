@@ -1,0 +1,86 @@
+//! Where MySQL and MariaDB would lose or bend a row without a word, or refuse a valid table.
+
+use itertools::Itertools;
+use rowtide_tests::{Directions, Engine, Family, Link, Status, Suite};
+
+pub fn register(suite: &mut Suite) {
+    let is_mysql = |engine: Engine| engine.family() == Family::Mysql;
+    let from_mysql = || Directions::each_source().sources(is_mysql);
+    let between = Directions::alike().sources(is_mysql);
+    for (name, key, values) in [
+        (
+            "latin1_pair",
+            "a VARCHAR(20) CHARSET latin1, b INTEGER DEFAULT 0, PRIMARY KEY (a, b)",
+            ["José", "Müller", "Zoë", "Åsa"],
+        ),
+        ("time", "a TIME PRIMARY KEY", ["09:00:00", "10:00:00", "11:00:00", "12:00:00"]),
+    ] {
+        suite.story(&format!("keys_find_their_rows::{name}"), between.clone(), move |link| {
+            keys_find_their_rows(link, key, values);
+        });
+    }
+    suite.story("byte_without_a_character", from_mysql(), byte_without_a_character);
+    suite.story("columns_hidden_from_the_login", from_mysql(), columns_hidden_from_the_login);
+    let to_postgres = Directions::toward(Engine::Postgres).sources(is_mysql);
+    suite.story("prefix_index_admits_long_values", to_postgres, prefix_index_admits_long_values);
+    let to_mysql = Directions::out_of(Engine::Postgres).targets(is_mysql);
+    suite.story("many_short_columns_fit_a_page", to_mysql, many_short_columns_fit_a_page);
+}
+
+fn keys_find_their_rows(link: Link, key: &str, [first, second, third, fourth]: [&str; 4]) {
+    for database in [link.source, link.target] {
+        database.execute(&format!("CREATE TABLE items (n INTEGER, {key})"));
+    }
+    link.source.execute(&format!("INSERT INTO items (a, n) VALUES ('{first}', 1), ('{second}', 1), ('{third}', 2), ('{fourth}', 2)"));
+    link.sync();
+    link.source.execute("DELETE FROM items WHERE n = 2; UPDATE items SET n = 3");
+
+    link.sync().assert_changed(2, 2);
+    link.target.assert_rows("SELECT n FROM items", &["3", "3"]);
+}
+
+fn byte_without_a_character(link: Link) {
+    link.source.execute(
+        "CREATE TABLE items (id INTEGER PRIMARY KEY, name VARCHAR(5) CHARSET cp1250);
+         INSERT INTO items VALUES (1, 'Ž?')",
+    );
+    link.sync();
+    link.target.assert_rows("SELECT name FROM items", &["Ž?"]);
+    link.source.execute("INSERT INTO items VALUES (2, X'418142')");
+
+    link.run("sync").assert_error(Status::Failed, &["id = 2", "name"]);
+}
+
+fn columns_hidden_from_the_login(link: Link) {
+    let (reader, name) = (link.source.reader(), link.source.rows("SELECT DATABASE()").remove(0));
+    link.source.execute(&format!(
+        "CREATE TABLE staff (id INTEGER PRIMARY KEY, stamp {{kept_stamp}}, salary INTEGER);
+         INSERT INTO staff (id, salary) VALUES (1, 1000);
+         REVOKE SELECT ON {name}.* FROM {reader}; GRANT SELECT (id, stamp) ON staff TO {reader}"
+    ));
+
+    let report = link.sync();
+    let staff = report.table("staff");
+    assert!(staff["notes"].to_string().contains("may not select"), "{staff}");
+    assert_eq!((&staff["method"], &staff["written"]), (&"compare".into(), &1.into()));
+}
+
+fn prefix_index_admits_long_values(link: Link) {
+    link.source.execute("CREATE TABLE items (id INTEGER PRIMARY KEY, body TEXT, KEY (body(50)))");
+    link.sync();
+    let noise = (0..200).map(|n| format!("SHA2('{n}', 256)")).join(", ");
+    link.source.execute(&format!("INSERT INTO items VALUES (1, CONCAT({noise}))"));
+
+    link.sync().assert_changed(1, 0);
+    link.target.assert_equals(link.source);
+}
+
+fn many_short_columns_fit_a_page(link: Link) {
+    let columns = (0..60).map(|n| format!("c{n} VARCHAR(50) DEFAULT repeat('😀', 50)")).join(", ");
+    link.source.execute(&format!(
+        "CREATE TABLE items (id INTEGER PRIMARY KEY, {columns}); INSERT INTO items (id) VALUES (1)"
+    ));
+
+    link.sync().assert_changed(1, 0);
+    link.target.assert_equals(link.source);
+}
