@@ -9,7 +9,7 @@ mod servers;
 mod test;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -34,6 +34,21 @@ enum Chore {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         cargo_args: Vec<OsString>,
     },
+    /// Inflict random faults on runs between real servers
+    Soak {
+        /// How many must strike
+        #[arg(long, value_name = "N", default_value_t = 1000)]
+        faults: u64,
+        /// The seed of the first drill
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        seed: u64,
+    },
+    /// Run the engine against in-memory databases with faults; --help lists the options
+    #[command(disable_help_flag = true)]
+    Sim {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Time rowtide beside the fastest other tools, on servers with default settings
     Bench(bench::Options),
 }
@@ -44,6 +59,9 @@ enum ServersAction {
     Start,
     /// Stop them and delete their data
     Stop,
+    /// Crash the server in a directory, and start it again
+    #[command(hide = true)]
+    Restart { directory: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -64,6 +82,9 @@ fn run(chore: Chore) -> Result<ExitCode> {
     match chore {
         Chore::Servers(ServersAction::Start) => servers::standing::start(&home)?,
         Chore::Servers(ServersAction::Stop) => servers::standing::stop(&home)?,
+        Chore::Servers(ServersAction::Restart { directory }) => servers::restart::run(&directory)?,
+        Chore::Soak { faults, seed } => return test::soak(&home, faults, seed),
+        Chore::Sim { arguments } => return test::simulate(&arguments),
         Chore::StandIn => servers::stand_in::run_alone(&home)?,
         Chore::Test { cargo_args } => return test::run(&home, &cargo_args),
         Chore::Bench(options) => bench::run(&home, &options)?,

@@ -1,8 +1,8 @@
-//! `cargo xtask test`: the workspace's tests, with every server that they need.
+//! Runs the workspace's tests, short or long, with every server that they need.
 
 use std::env;
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use fs_err as fs;
@@ -11,7 +11,7 @@ use crate::command::{Run, cargo};
 use crate::home::Home;
 use crate::servers::temporary::TemporarySet;
 use crate::servers::tls::Certificates;
-use crate::servers::{Settings, engine, is_named, stand_in};
+use crate::servers::{Settings, engine, is_named, restart, stand_in};
 
 /// Makes a test fail, rather than stand aside, when it finds no server.
 const REQUIRE_SERVERS: &str = "ROWTIDE_TEST_REQUIRE_SERVERS";
@@ -20,6 +20,29 @@ const CA_FILE: &str = "ROWTIDE_TEST_CA_FILE";
 
 /// Runs `cargo test` and returns its status.
 pub fn run(home: &Home, cargo_args: &[OsString]) -> Result<ExitCode> {
+    let mut tests = cargo();
+    tests.arg("test");
+    // Beside `--workspace`, cargo would ignore a choice of package.
+    if !names_a_package(cargo_args) {
+        tests.arg("--workspace");
+    }
+    with_servers(home, tests.args(cargo_args))
+}
+
+/// Runs random drills until so many faults have struck.
+pub fn soak(home: &Home, faults: u64, seed: u64) -> Result<ExitCode> {
+    let mut tests = cargo();
+    tests.args(["test", "--workspace", "--test=faults"]);
+    tests.env("ROWTIDE_TEST_SOAK", faults.to_string()).env("ROWTIDE_TEST_SEED", seed.to_string());
+    with_servers(home, &mut tests)
+}
+
+/// Runs the simulation, which needs no server.
+pub fn simulate(arguments: &[OsString]) -> Result<ExitCode> {
+    status(cargo().args(["run", "--release", "--package=rowtide-sim", "--"]).args(arguments))
+}
+
+fn with_servers(home: &Home, tests: &mut Command) -> Result<ExitCode> {
     let mut missing = Vec::new();
     for &engine in engine::ALL {
         if is_named(&engine.variable()) {
@@ -32,14 +55,13 @@ pub fn run(home: &Home, cargo_args: &[OsString]) -> Result<ExitCode> {
     let settings = Settings { skip_fsync: true, tls: Some(&certificates) };
     let set = TemporarySet::start(home, &missing, settings)?;
 
-    let mut tests = cargo();
-    tests.arg("test");
-    // Beside `--workspace`, cargo would ignore a choice of package.
-    if !names_a_package(cargo_args) {
-        tests.arg("--workspace");
+    tests.env(REQUIRE_SERVERS, "1");
+    for server in set.servers() {
+        tests.env(server.engine.variable(), server.url());
+        if server.programs.is_some() {
+            tests.envs([restart::variable(set.directory(), server.engine)?]);
+        }
     }
-    tests.args(cargo_args).env(REQUIRE_SERVERS, "1");
-    tests.envs(set.servers().iter().map(|server| (server.engine.variable(), server.url())));
     let needs_stand_in = !is_named(stand_in::VARIABLE);
     if needs_stand_in {
         let url = stand_in::join(&set, Some(&certificates))?;
@@ -58,7 +80,11 @@ pub fn run(home: &Home, cargo_args: &[OsString]) -> Result<ExitCode> {
         }
     }
 
-    let code = tests.attend()?.code().and_then(|code| u8::try_from(code).ok());
+    status(tests)
+}
+
+fn status(command: &mut Command) -> Result<ExitCode> {
+    let code = command.attend()?.code().and_then(|code| u8::try_from(code).ok());
     Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
 }
 

@@ -9,6 +9,7 @@ mod daemon;
 mod docker;
 pub mod engine;
 pub mod native;
+pub mod restart;
 pub mod stand_in;
 pub mod standing;
 pub mod temporary;

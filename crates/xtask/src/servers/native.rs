@@ -12,7 +12,7 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 
 use super::account::Account;
 use super::engine::Engine;
-use super::{Login, Settings, daemon};
+use super::{Login, Settings, daemon, restart};
 use crate::command::Run;
 use crate::packages::Programs;
 use crate::{home, interrupt};
@@ -68,19 +68,10 @@ impl<'a> Instance<'a> {
     /// Creates the server's data, starts it, and waits until the superuser can log in.
     pub(super) fn start(&self, engine: &dyn Engine) -> Result<()> {
         engine.initialize(self)?;
-        daemon::spawn(self.directory, engine.server(self)?)?;
-
-        let deadline = Instant::now() + PATIENCE;
-        while let Err(refusal) =
-            engine.client(self.programs, self.login, None, "SELECT 1")?.capture()
-        {
-            interrupt::check()?;
-            if !daemon::is_running(self.directory)? || Instant::now() > deadline {
-                bail!("{refusal}\nThe server's log:\n{}", daemon::log(self.directory)?);
-            }
-            std::thread::sleep(Duration::from_millis(100));
-        }
-        Ok(())
+        let server = engine.server(self)?;
+        let probe = engine.client(self.programs, self.login, None, "SELECT 1")?;
+        restart::record(self.directory, [&server, &probe])?;
+        launch(self.directory, server, probe)
     }
 
     /// The data directory, which the engine creates.
@@ -120,4 +111,18 @@ impl<'a> Instance<'a> {
             )
         })
     }
+}
+
+/// Starts a server, and waits until `probe` succeeds.
+pub(super) fn launch(directory: &Path, server: Command, mut probe: Command) -> Result<()> {
+    daemon::spawn(directory, server)?;
+    let deadline = Instant::now() + PATIENCE;
+    while let Err(refusal) = probe.capture() {
+        interrupt::check()?;
+        if !daemon::is_running(directory)? || Instant::now() > deadline {
+            bail!("{refusal}\nThe server's log:\n{}", daemon::log(directory)?);
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    Ok(())
 }

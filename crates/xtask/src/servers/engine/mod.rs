@@ -47,7 +47,7 @@ pub trait Engine: Sync {
     /// password.
     fn server(&self, instance: &Instance) -> Result<Command>;
 
-    /// The signal that ends the server soonest. Its data is deleted afterwards.
+    /// The signal that ends the server soonest, as a crash would.
     fn stop_signal(&self) -> Signal;
 
     /// The name of its command-line client.

@@ -92,7 +92,7 @@ pub(super) fn server(instance: &Instance, program: &str) -> Result<Command> {
         .arg(format!("--max-connections={MAX_CONNECTIONS}"));
     if instance.skip_fsync {
         server.args([
-            "--innodb-flush-log-at-trx-commit=0",
+            "--innodb-flush-log-at-trx-commit=2",
             "--innodb-doublewrite=0",
             "--skip-log-bin",
         ]);
