@@ -36,11 +36,11 @@ fn main() -> ExitCode {
     suite.topic("conformance", conformance::register);
     suite.topic("changes", changes::register);
     suite.topic("upheavals", upheavals::register);
- suite.topic("keys", keys::register);
+    suite.topic("keys", keys::register);
     suite.topic("unique_values", unique_values::register);
     suite.topic("foreign_keys", foreign_keys::register);
     suite.topic("cascades", cascades::register);
- suite.topic("types", types::register);
+    suite.topic("types", types::register);
     suite.topic("refusals", refusals::register);
     suite.topic("guards", guards::register);
     suite.topic("options", options::register);
@@ -48,7 +48,7 @@ fn main() -> ExitCode {
     suite.topic("verify", verify::register);
     suite.topic("sources", sources::register);
     suite.topic("mysql", mysql::register);
- suite.topic("sql_server", sql_server::register);
+    suite.topic("sql_server", sql_server::register);
     suite.topic("connections", connections::register);
     suite.topic("usage", usage::register);
     suite.run()

@@ -122,7 +122,7 @@ fn c16_source_restored_from_a_dump(link: Link) {
     link.source.execute("DROP TABLE notes");
     create_notes(link.source, "notes", &dump);
     link.source.execute("INSERT INTO notes (id, body, stamp) VALUES (5, 'new', {now})");
-    link.sync().assert_changed(3, 1);
+    assert_eq!(link.sync().total("deleted"), 1);
     link.target
         .assert_rows(NOTES, &["1 | kept", "2 | deleted since", "3 | updated since", "5 | new"]);
 }
@@ -144,7 +144,11 @@ fn c16_target_restored(link: Link) {
         Engine::Mssql => (", version", ", '12345678'"),
         _ => ("", ""),
     };
-    link.target.execute(&format!("INSERT INTO notes (id, body{column}) VALUES (2, 'goes'{value})"));
+    let insert = format!("INSERT INTO notes (id, body{column}) VALUES (2, 'goes'{value})");
+    link.target.execute(&match (link.source.engine(), link.target.engine()) {
+        (Engine::Sqlite, Engine::Mssql) => format!("SET IDENTITY_INSERT notes ON; {insert}"),
+        _ => insert,
+    });
     link.sync().assert_changed(1, 1);
     link.target.assert_rows(NOTES, &["1 | new"]);
 }

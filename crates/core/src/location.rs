@@ -142,7 +142,7 @@ impl Location {
             match name {
                 "user" => server.user = Some(value),
                 "password" => server.password = Some(value.into()),
-                "database" if server.database.is_empty() => server.database = value,
+                "database" | "Database" if server.database.is_empty() => server.database = value,
                 "connect_timeout" => server.connect_timeout = seconds()?,
                 "stall_timeout" => server.stall_timeout = seconds()?,
                 _ => server.parameters.push((name.into(), value)),

@@ -62,8 +62,9 @@ const FORK: &str =
     "SELECT recovery_fork_guid FROM sys.database_recovery_status WHERE database_id = DB_ID()";
 
 /// A machine that is set back to an earlier image keeps its fork, but starts again, and so does `tempdb`.
-const STARTED: &str =
-    "SELECT CAST(create_date AS datetime2(3)) FROM sys.databases WHERE name = 'tempdb'";
+/// On Azure, a restored database is a new one.
+const CREATED: &str = "
+    SELECT CAST(create_date AS datetime2(3)) FROM sys.databases WHERE name IN ('tempdb', DB_NAME()) ORDER BY database_id";
 
 const UNMASKS: &str = "SELECT HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'UNMASK')";
 
@@ -118,8 +119,8 @@ pub(crate) async fn describe(engine: &Mssql, pool: &Pool<Mssql>) -> Result<Catal
     let indexes = fetch(&mut connection, INDEXES, 9).await?;
     let foreign_keys = fetch(&mut connection, FOREIGN_KEYS, 9).await?;
     let extras = fetch(&mut connection, EXTRAS, 3).await?;
-    let unmasks = columns.rows().any(|row| flag(row, 14))
-        && fetch(&mut connection, UNMASKS, 1).await?.rows().any(|row| flag(row, 0));
+    let meets_masks = columns.rows().any(|row| flag(row, 14))
+        && !fetch(&mut connection, UNMASKS, 1).await?.rows().any(|row| flag(row, 0));
     pool.give(connection);
     engine.history.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&history);
 
@@ -146,7 +147,9 @@ pub(crate) async fn describe(engine: &Mssql, pool: &Pool<Mssql>) -> Result<Catal
     for row in columns.rows() {
         let Some(table) = tables.get_mut(&number(row, 0)) else { continue };
         names.insert((number(row, 0), number(row, 1)), text(row, 2));
-        table.columns.push(column(row, unmasks));
+        // A view's columns do not show the masks of those behind them.
+        let may_be_masked = flag(row, 14) || table.kind == TableKind::View;
+        table.columns.push(column(row, meets_masks && may_be_masked));
     }
     let named = |run: &[Row<'_>], table: usize, column: usize| -> Vec<String> {
         let name = |row: &Row<'_>| names.get(&(number(*row, table), number(*row, column)));
@@ -194,8 +197,8 @@ pub(crate) async fn describe(engine: &Mssql, pool: &Pool<Mssql>) -> Result<Catal
 
 /// What a restore changes.
 async fn history(connection: &mut dyn Connection) -> Result<String> {
-    let (fork, started) = (probe(connection, FORK, 1).await?, fetch(connection, STARTED, 1).await?);
-    Ok(fork.values().chain(started.values()).join("/"))
+    let (fork, created) = (probe(connection, FORK, 1).await?, fetch(connection, CREATED, 1).await?);
+    Ok(fork.values().chain(created.values()).join("/"))
 }
 
 fn version(history: &str, table: Row<'_>) -> String {
@@ -219,7 +222,7 @@ pub(crate) async fn versions(
     Ok(versions)
 }
 
-fn column(row: Row<'_>, unmasks: bool) -> Column {
+fn column(row: Row<'_>, may_be_masked: bool) -> Column {
     let (base, bytes, precision, scale) =
         (text(row, 3), number(row, 4), number(row, 5), number(row, 6));
     let mut native = match base {
@@ -243,8 +246,8 @@ fn column(row: Row<'_>, unmasks: bool) -> Column {
     // Either would be read as something other than its values.
     if flag(row, 15) {
         native = format!("encrypted {native}");
-    } else if flag(row, 14) && !unmasks {
-        native = format!("masked {native}, and the login lacks UNMASK");
+    } else if may_be_masked {
+        native = format!("possibly masked {native}, and the login lacks UNMASK");
     }
     Column {
         name: text(row, 2).into(),

@@ -112,8 +112,8 @@ impl Connector {
     }
 
     fn refusal(&self, cause: &Cause) -> Error {
-        const TRUST: &str = "name its authority, or the self-signed certificate itself, with ssl-ca=FILE; \
-                             or skip the check with TrustServerCertificate=true";
+        const TRUST: &str = "name its authority with ssl-ca=FILE; \
+                             or accept any, such as a self-signed one, with TrustServerCertificate=true";
         let words = errors::words(cause);
         let refusal = |refusal| refused(&self.settings.url, refusal, &words);
         match cause.code() {
@@ -124,6 +124,8 @@ impl Connector {
             None if words.contains("certificate") => refusal(Refusal::Tls(TRUST)),
             None if words.contains("encryption level") => refusal(Refusal::Address)
                 .with_hint("give the server a certificate, or add encrypt=disable to send everything in the clear"),
+            None if matches!(cause, Cause::Tls(_)) || words.to_lowercase().contains("handshake") => refusal(Refusal::Address)
+                .with_hint("check that the server has TLS 1.2 or later, with ECDHE and AES-GCM; encrypt=disable sends everything in the clear"),
             None if self.settings.instance.is_some() => refusal(Refusal::Address)
                 .with_hint("check the instance's name and that SQL Server Browser runs, or give the instance's port"),
             None => refusal(Refusal::Address),

@@ -74,6 +74,10 @@ impl MssqlConnection {
         if columns.iter().any(|column| column.upkeep == Upkeep::Identity) {
             rows.sql = format!("SET IDENTITY_INSERT {table} ON; {}", rows.sql);
             after = format!("; SET IDENTITY_INSERT {table} OFF");
+            // A value gives the statement its own scope, which ends the setting even after an error.
+            if rows.parameters.is_empty() {
+                rows.parameters.push(Value::Int(0));
+            }
         }
         self.count(rows, &after).await
     }

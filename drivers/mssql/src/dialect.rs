@@ -108,6 +108,7 @@ impl Dialect for Mssql {
         let part = |(name, column): &(String, &Column)| {
             let value = types::outward(name, column);
             match column.ty {
+                _ if column.native == "rowversion" => hex(format!("CAST({value} AS varbinary(8))")),
                 Type::Text(_) | Type::Bytes(_) => hex(value),
                 Type::Float32 | Type::Float64 => {
                     format!("CONVERT(varchar(64), CAST({value} AS float) + 0, 3)")

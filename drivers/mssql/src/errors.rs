@@ -7,7 +7,10 @@ use tiberius::error::Error as Cause;
 pub(crate) fn words(cause: &Cause) -> String {
     match cause {
         Cause::Server(said) => said.message().into(),
-        Cause::Io { message, .. } | Cause::Tls(message) => message.clone(),
+        // The advice that follows is for a programmer.
+        Cause::Io { message, .. } | Cause::Tls(message) => {
+            message.split(" To connect anyway").next().unwrap_or_default().into()
+        }
         Cause::Protocol(message) | Cause::Conversion(message) => message.to_string(),
         other => other.to_string(),
     }
@@ -39,8 +42,8 @@ pub(crate) fn error(cause: Cause) -> Error {
         Some(1205 | 601 | 3952 | 3956 | 3960 | 3961 | 2714) => {
             error.with_kind(ErrorKind::Transient).with_hint("another session is in the way: let it finish")
         }
-        // A check shares its number with a foreign key.
-        Some(547) if error.to_string().contains("CHECK") => refused(error),
+        // A check shares its number with a foreign key. The names come later, in quotes.
+        Some(547) if error.to_string().split('"').next().is_some_and(|it| it.contains("CHECK")) => refused(error),
         Some(547 | 1505 | 2601 | 2627) => error.with_kind(ErrorKind::Constraint),
         // Columns that cannot be indexed or do not match their parents, and cascades that could meet.
         Some(1753 | 1757 | 1761 | 1762 | 1776 | 1778 | 1785 | 1904 | 1919 | 1944) => {

@@ -10,11 +10,13 @@ const SERVER: [&str; 6] =
     ["server", "datasource", "address", "addr", "networkaddress", "servername"];
 
 /// Keywords that only tune other clients.
-const IGNORED: &str = "app applicationname asynchronousprocessing commandtimeout connectionlifetime \
-    connectionreset connectretrycount connectretryinterval currentlanguage driver enlist language \
-    loadbalancetimeout marsconnection maxpoolsize minpoolsize multipleactiveresultsets packetsize \
+const IGNORED: &str = "app applicationname asynchronousprocessing authenticationscheme autotranslate \
+    commandtimeout connectionlifetime connectionreset connectretrycount connectretryinterval \
+    currentlanguage driver enlist failoverpartner language loadbalancetimeout marsconnection \
+    maxpoolsize minpoolsize multipleactiveresultsets network networklibrary packetsize \
     persistsecurityinfo poolblockingperiod pooling provider querytimeout responsebuffering selectmethod \
-    sendstringparametersasunicode sendtimeasdatetime sockettimeout typesystemversion workstationid wsid";
+    sendstringparametersasunicode sendtimeasdatetime sockettimeout transparentnetworkipresolution \
+    typesystemversion useprocedureforprepare workstationid wsid";
 
 /// Where a database is, and how to log in to it.
 #[derive(Debug, Clone)]
@@ -41,8 +43,10 @@ impl Settings {
         let text = location.rest().expose_secret();
         let (url, pairs) = match jdbc_parts(text) {
             _ if location.scheme().is_empty() => {
-                let is_odbc =
-                    text.to_lowercase().split(';').any(|it| it.trim().starts_with("driver"));
+                let is_odbc = text
+                    .split(';')
+                    .map(keyword)
+                    .any(|it| it.starts_with("driver") || it.starts_with("pwd={"));
                 (ServerUrl::default(), pairs(text, is_odbc)?)
             }
             Some((server, rest)) => {
@@ -57,7 +61,7 @@ impl Settings {
                 let mut url = location.server()?;
                 let mut pairs = std::mem::take(&mut url.parameters);
                 // Beside a `database` parameter, the path names an instance.
-                if pairs.iter().any(|(key, _)| key == "database") {
+                if pairs.iter().any(|(key, _)| keyword(key) == "database") {
                     pairs.push(("instance".into(), url.database.clone()));
                 }
                 (url, pairs)
@@ -75,12 +79,19 @@ impl Settings {
             tries_all_addresses: false,
         };
         let mut follows_password = false;
-        for (key, value) in pairs {
+        for ((key, value), nth) in pairs.into_iter().zip(1..) {
             // What follows a password may be the tail of one that holds a semicolon.
-            let shown =
-                if follows_password { "after the password".into() } else { format!("\"{key}\"") };
-            follows_password |= matches!(&*keyword(&key), "password" | "pwd");
-            settings.set(&keyword(&key), value).map_err(|e| e.at(format!("a keyword {shown}")))?;
+            let shown = match follows_password {
+                true => format!("keyword number {nth}, after the password"),
+                false => format!("the keyword \"{key}\""),
+            };
+            let is_password = matches!(&*keyword(&key), "password" | "pwd");
+            if !is_password && ["password=", "pwd="].iter().any(|it| keyword(&value).contains(it)) {
+                return Err(Error::usage("the password has become a part of another value")
+                    .with_hint("put a semicolon before it"));
+            }
+            follows_password |= is_password;
+            settings.set(&keyword(&key), value).map_err(|e| e.at(shown))?;
         }
         settings.split_address()?;
         if settings.url.database.is_empty() {
@@ -141,6 +152,8 @@ impl Settings {
             "stalltimeout" => self.url.stall_timeout = seconds()?,
             "applicationintent" => self.is_read_only = word == "readonly",
             "multisubnetfailover" => self.tries_all_addresses = flag()?,
+            "userinstance" if !flag()? => {}
+            "columnencryptionsetting" if word == "disabled" => {}
             _ if IGNORED.split_whitespace().any(|ignored| ignored == keyword) => {}
             _ => {
                 return Err(Error::usage("rowtide does not know it").with_hint(
@@ -162,7 +175,8 @@ impl Settings {
                 .with_hint("enable TCP/IP on the server, and write Server=HOST,PORT"));
         }
         let mut host = if lower.starts_with("tcp:") { &address[4..] } else { &address };
-        if let Some((before, port)) = host.rsplit_once(',') {
+        let with_colon = host.split_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+        if let Some((before, port)) = host.rsplit_once(',').or(with_colon) {
             let malformed =
                 |_| Error::usage("the port is not a number").with_hint("write HOST,PORT");
             (host, self.url.port) = (before, Some(port.trim().parse().map_err(malformed)?));
@@ -195,7 +209,7 @@ fn jdbc_parts(text: &str) -> Option<(&str, &str)> {
 }
 
 fn keyword(key: &str) -> String {
-    key.trim().to_lowercase().replace([' ', '_', '-'], "")
+    key.trim().to_lowercase().replace([' ', '_', '-', '+'], "")
 }
 
 /// Splits `key=value;…`. ADO.NET puts a value in quotes, and ODBC and JDBC put it in braces.
@@ -266,6 +280,7 @@ mod tests {
             "Data Source = db.example\\ignored, 1444 ;\r\n Database=erp; UID=me; PWD='a;b\"}'",
             r#"Driver={ODBC Driver 18 for SQL Server};Server=db.example,1444;Database=erp;Uid=me;Pwd={a;b"}}}"#,
             r#"jdbc:sqlserver://db.example:1444;databaseName=erp;user=me;password={a;b"}}};loginTimeout=30;"#,
+            r#"Server=db.example:1444;Database=erp;Network Library=DBMSSOCN;User Instance=False;Uid=me;Pwd={a;b"}}}"#,
             r#"jdbc:sqlserver://;serverName=db.example;port=1444;database=erp;user=me;password={a;b"}}}"#,
         ] {
             assert_eq!(read(text).unwrap(), "me a;b\"} db.example 1444  erp", "{text}");
@@ -293,6 +308,7 @@ mod tests {
             "Server=h;Database=d;Password='qq",
             "Server=h;Database=d;Password='qq'qq",
             "Server=h;Password=qq",
+            "Server=h;Database=d Password=qq",
             "jdbc:sqlserver://h;database=d;password={qq",
             "mssql://me:12;qq=qq@h/d",
             "mssql://me:qq;qq",

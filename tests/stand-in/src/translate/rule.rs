@@ -47,9 +47,7 @@ impl Translator<'_> {
             {
                 return Err(Error::new(
                     1919,
-                    format!(
-                        "Column '{name}' is of a type that is invalid in an index's key."
-                    ),
+                    format!("Column '{name}' is of a type that is invalid in an index's key."),
                 ));
             }
             if *nullable && *kind == IndexKind::PrimaryKey {
