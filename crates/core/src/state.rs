@@ -156,7 +156,11 @@ impl Store {
         // The run before may have committed since `known` was read. From here on it cannot.
         let records = self.records(&mut *writer, names).await?;
         writer.commit().await?;
-        Ok(records)
+        let is_as_known = |(name, now): (&String, &Record)| {
+            let known = known.get(name).cloned().unwrap_or_default();
+            known.state == now.state && known.pieces == now.pieces
+        };
+        records.iter().all(is_as_known).then_some(records).ok_or_else(overtaken)
     }
 
     /// Writes states, or fails if another run has claimed one of the tables.
@@ -247,6 +251,12 @@ impl Store {
         }
         Ok(records)
     }
+}
+
+/// The error for a plan that the last commit of an earlier run has outdated.
+pub(crate) fn overtaken() -> Error {
+    Error::transient("another run wrote to the target while this one was starting")
+        .with_hint("let the other run finish")
 }
 
 impl Claim {

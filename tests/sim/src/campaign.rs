@@ -89,6 +89,6 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { seed, violation } = self;
         writeln!(f, "seed {seed}: {violation}")?;
-        write!(f, "  replay: cargo run -p rowtide-sim -- --seed {seed} --trace")
+        write!(f, "  replay: cargo xtask sim --seed {seed} --trace")
     }
 }

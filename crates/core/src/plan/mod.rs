@@ -16,7 +16,7 @@ pub(crate) use route::{Route, Standing};
 
 use crate::driver::Target;
 use crate::schema::{Catalog, Table, TableName, find_named};
-use crate::state::{Records, Store};
+use crate::state::{Records, Store, overtaken};
 use crate::{Error, Link, Result, TableReport};
 
 /// The source's side of a plan: which tables, and what they are to be called.
@@ -109,6 +109,19 @@ impl Plan {
         let store = Store::new(target, &catalog)?;
         let names: Vec<_> = selection.tables.iter().map(|chosen| &chosen.target).collect();
         let records = store.read(target, &names).await?;
+
+        // A run that has lost its lock may have created and filled a table since the catalog was read.
+        let is_gone = |name: &&TableName| {
+            let has_state = records.get(&name.to_string()).is_some_and(|it| it.state.is_some());
+            has_state && catalog.table(name).is_none()
+        };
+        let gone = names.iter().copied().filter(is_gone).collect_vec();
+        if !gone.is_empty() && intent == Intent::Write {
+            let now = target.describe().await.map_err(|e| e.at("target"))?;
+            if gone.iter().any(|name| now.table(name).is_some()) {
+                return Err(overtaken());
+            }
+        }
 
         let mut standings = route::standings(&selection, &catalog, &records);
         if intent == Intent::Write {

@@ -169,7 +169,9 @@ impl<'a> Order<'a> {
             if is_tree {
                 insert(writer, changes, changes.inserts.stream()).await?;
             }
-            update(writer, changes, |column| changes.altered[column]).await?;
+            let columns = update_columns(changes, |column| changes.altered[column]);
+            let updates = changes.updates.stream_as(|batch| batch.select(&columns));
+            update(writer, changes, &columns, updates).await?;
             if !is_tree {
                 insert(writer, changes, changes.inserts.stream()).await?;
             }
@@ -180,38 +182,44 @@ impl<'a> Order<'a> {
     /// Frees contested unique values, and holds references within a cycle at NULL while their
     /// parents come and go.
     async fn upsert_with_care(&self, writer: &mut dyn Writer) -> Result<()> {
-        for (changes, deletes_first) in self.tables.iter().zip(&self.deletes_first) {
-            parking::park(&*self.run.link.target, writer, changes, !deletes_first).await?;
+        // A parent's parked value may cascade into the keys of its children, so they go first.
+        for (at, changes) in self.tables.iter().enumerate().rev() {
+            let references = self.references.iter().filter(|it| it.parent == at);
+            let referred = references.flat_map(|it| &it.key.parent_columns).collect_vec();
+            let target = &*self.run.link.target;
+            parking::park(target, writer, changes, &referred, !self.deletes_first[at]).await?;
         }
         let cyclic: Vec<_> = (0..self.tables.len()).map(|at| self.cyclic_columns(at)).collect();
         for (changes, cyclic) in self.tables.iter().zip(&cyclic) {
-            let detached = changes.inserts.stream_as(|batch| {
+            // Any column may have been parked, but for an identity, which some engines cannot set.
+            let target = &changes.route.mapping.target;
+            let columns = update_columns(changes, |at| {
+                changes.altered[at] || target[at].upkeep != Upkeep::Identity
+            });
+            let detach = |batch: &Batch| {
                 let cells = batch.rows().flat_map(|row| row.values().enumerate());
                 Batch::of(
                     batch.width(),
                     cells.map(|(at, value)| if cyclic.contains(&at) { Value::Null } else { value }),
                 )
-            });
-            insert(writer, changes, detached).await?;
-        }
-        for changes in self.tables {
-            // Any column may have been parked, but for an identity, which some engines cannot set.
-            let target = &changes.route.mapping.target;
-            update(writer, changes, |at| {
-                changes.altered[at] || target[at].upkeep != Upkeep::Identity
-            })
-            .await?;
+            };
+            let updates = changes.updates.stream_as(|batch| detach(batch).select(&columns));
+            update(writer, changes, &columns, updates).await?;
+            insert(writer, changes, changes.inserts.stream_as(detach)).await?;
         }
         for (changes, cyclic) in
             self.tables.iter().zip(&cyclic).filter(|(_, cyclic)| !cyclic.is_empty())
         {
             let columns = update_columns(changes, |at| cyclic.contains(&at));
-            let attached = changes.inserts.stream_as(|batch| {
-                let referring =
-                    batch.rows().filter(|row| cyclic.iter().any(|&at| !row.get(at).is_null()));
-                Batch::of(batch.width(), referring.flat_map(|row| row.values())).select(&columns)
-            });
-            set(writer, changes, &columns, attached).await?;
+            for written in [&changes.updates, &changes.inserts] {
+                let attached = written.stream_as(|batch| {
+                    let referring =
+                        batch.rows().filter(|row| cyclic.iter().any(|&at| !row.get(at).is_null()));
+                    Batch::of(batch.width(), referring.flat_map(|row| row.values()))
+                        .select(&columns)
+                });
+                set(writer, changes, &columns, attached).await?;
+            }
         }
         for (at, changes) in
             self.tables.iter().enumerate().filter(|(at, _)| !cyclic[*at].is_empty())
@@ -316,11 +324,10 @@ async fn insert(writer: &mut dyn Writer, changes: &Changes, rows: Rows<'_>) -> R
 async fn update(
     writer: &mut dyn Writer,
     changes: &Changes,
-    is_set: impl Fn(usize) -> bool,
+    columns: &[usize],
+    rows: Rows<'_>,
 ) -> Result<()> {
-    let columns = update_columns(changes, is_set);
-    let rows = changes.updates.stream_as(|batch| batch.select(&columns));
-    if set(writer, changes, &columns, rows).await? < changes.updates.len() {
+    if set(writer, changes, columns, rows).await? < changes.updates.len() {
         return Err(skipped("an update").at(&changes.route.name));
     }
     Ok(())

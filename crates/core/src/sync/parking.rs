@@ -13,10 +13,12 @@ use crate::value::{Batch, Fit, Hasher, Timestamp, Value};
 use crate::{Error, ErrorKind, Result};
 
 /// Parks the updated rows that give up a unique value and, if `doomed`, the rows to be deleted.
+/// Children follow the `referred` columns, and would not come back from NULL.
 pub(super) async fn park(
     target: &dyn Target,
     writer: &mut dyn Writer,
     changes: &Changes,
+    referred: &[&String],
     doomed: bool,
 ) -> Result<()> {
     let (table, mapping) = (&changes.route.target, &changes.route.mapping);
@@ -27,7 +29,10 @@ pub(super) async fn park(
         let covers_key =
             mapping.target_key().iter().all(|column| index.columns.contains(&column.name));
         let columns = index.columns.iter().filter_map(|name| mapping.position(name)).collect_vec();
-        let takes_null = |at: usize| mapping.target[at].nullable && !index.nulls_clash;
+        let takes_null = |at: usize| {
+            let column = &mapping.target[at];
+            column.nullable && !index.nulls_clash && !referred.contains(&&column.name)
+        };
         let refers = |at: usize| {
             table.foreign_keys.iter().any(|key| key.columns.contains(&mapping.target[at].name))
         };
