@@ -32,6 +32,8 @@ pub struct Totals {
     pub runs: u64,
     /// Commits to the target, each of which was checked.
     pub commits: u64,
+    /// Histories whose last run was refused, so that the target did not become equal.
+    pub refused: u64,
     pub(crate) faults: BTreeMap<Fault, u64>,
 }
 
@@ -71,6 +73,7 @@ impl Totals {
         self.histories += more.histories;
         self.runs += more.runs;
         self.commits += more.commits;
+        self.refused += more.refused;
         for (fault, count) in more.faults {
             *self.faults.entry(fault).or_default() += count;
         }
@@ -79,8 +82,11 @@ impl Totals {
 
 impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { histories, runs, commits, faults } = self;
-        writeln!(f, "{histories} histories, {runs} runs, {commits} commits checked")?;
+        let Self { histories, runs, commits, refused, faults } = self;
+        writeln!(
+            f,
+            "{histories} histories, {runs} runs, {commits} commits checked, {refused} ended in a refusal"
+        )?;
         write!(f, "{} faults: {faults:?}", faults.values().sum::<u64>())
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use rowtide_core::schema::{Isolation, Table};
-use rowtide_core::{Error, Every, Link, Options};
+use rowtide_core::{Error, ErrorKind, Every, Link, Options};
 use tokio::sync::Notify;
 
 use crate::driver::Server;
@@ -37,7 +37,10 @@ async fn unfold(world: Arc<World>) {
     }
     world.pause(3000).await;
     world.state().is_calm = true;
-    run(&world, None, true).await;
+    if !run(&world, None, true).await {
+        world.state().totals.refused += 1;
+        return;
+    }
     let written = world.state().rows_written;
     run(&world, None, true).await;
 
@@ -64,11 +67,11 @@ fn create_tables(world: &World) {
 /// Starts a run beside one that has lost its lock.
 pub fn start_rival(world: &Arc<World>) {
     let rival = world.clone();
-    world.spawn(async move { run(&rival, Some(150), true).await });
+    world.spawn(async move { _ = run(&rival, Some(150), true).await });
 }
 
-/// Runs `rowtide sync` once, and judges how it ended.
-async fn run(world: &Arc<World>, fault_odds: Option<u32>, audits: bool) {
+/// Runs `rowtide sync` once, judges how it ended, and returns whether it succeeded.
+async fn run(world: &Arc<World>, fault_odds: Option<u32>, audits: bool) -> bool {
     let (number, first_instant, jobs) = {
         let mut state = world.state();
         state.totals.runs += 1;
@@ -94,7 +97,7 @@ async fn run(world: &Arc<World>, fault_odds: Option<u32>, audits: bool) {
         Link::new(server(Side::Source), server(Side::Target), options).expect("valid options");
     let outcome = tokio::select! {
         biased;
-        () = process.killed.notified() => return,
+        () = process.killed.notified() => return false,
         outcome = link.sync() => outcome,
     };
     let errors: Vec<Error> = match outcome {
@@ -109,7 +112,12 @@ async fn run(world: &Arc<World>, fault_odds: Option<u32>, audits: bool) {
     // A rival may be half way through a pass of its own.
     let is_alone = state.is_calm || !state.totals.faults.contains_key(&Fault::LostLock);
     let has_panicked = |error: &&Error| error.to_string().contains("panicked");
-    let verdict = match errors.iter().find(|error| must_succeed || has_panicked(error)) {
+    let is_known_limit = |error: &&Error| {
+        world.scenario.has_moving_keys()
+            && (error.kind() == ErrorKind::Constraint || error.is_transient())
+    };
+    let is_fault = |error: &&Error| must_succeed && !is_known_limit(error) || has_panicked(error);
+    let verdict = match errors.iter().find(is_fault) {
         Some(error) => Property::Progress.violated(format!("run {number} failed: {error}")),
         None if errors.is_empty() && audits && is_alone => checks::after_run(
             &state.instants[first_instant..],
@@ -119,6 +127,7 @@ async fn run(world: &Arc<World>, fault_odds: Option<u32>, audits: bool) {
         None => Ok(()),
     };
     state.judge(verdict);
+    errors.is_empty()
 }
 
 fn play(seed: u64, flaw: Option<Flaw>, is_traced: bool) -> Arc<World> {

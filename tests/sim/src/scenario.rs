@@ -112,6 +112,17 @@ impl Scenario {
         Self { tables, methods, settings, flaw }
     }
 
+    /// Whether a table's key holds a parent's code. The target's cascade then moves the key, and the
+    /// engine may refuse a pass in which parents contest their codes.
+    pub fn has_moving_keys(&self) -> bool {
+        self.tables.iter().any(|table| {
+            let mut keys = table.foreign_keys.iter();
+            keys.any(|it| {
+                it.parent_columns == ["code"] && table.primary_key.contains(&it.columns[0])
+            })
+        })
+    }
+
     pub fn abilities(&self, side: Side) -> &Abilities {
         match side {
             Side::Source => &self.settings.source,

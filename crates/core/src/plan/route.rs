@@ -9,7 +9,7 @@ use super::blueprint::{self, Names};
 use super::{Chosen, Selection};
 use crate::companion::Companion;
 use crate::cursor::{Cursor, Gauge, Observation, Step};
-use crate::driver::{Design, Filter, Scan};
+use crate::driver::{Design, Filter, Operation, Scan, Write};
 use crate::mapping::Mapping;
 use crate::schema::{Action, Catalog, Column, Table, Type, Upkeep, find_named};
 use crate::state::{Phase, Records, TableState};
@@ -159,6 +159,11 @@ impl Route {
         } else {
             Check::None
         }
+    }
+
+    /// A write of the mapped columns of the target.
+    pub fn write(&self, operation: Operation) -> Write<'_> {
+        Write { table: &self.target, columns: &self.mapping.target, operation }
     }
 
     /// A scan of the mapped columns of the source.

@@ -310,12 +310,7 @@ fn alters(changes: &Changes, columns: &[String]) -> bool {
 
 async fn insert(writer: &mut dyn Writer, changes: &Changes, rows: Rows<'_>) -> Result<()> {
     let route = &changes.route;
-    let write = Write {
-        table: &route.target,
-        columns: &route.mapping.target,
-        operation: Operation::Insert,
-    };
-    match writer.write(write, rows).await.map_err(|e| e.at(&route.name))? {
+    match writer.write(route.write(Operation::Insert), rows).await.map_err(|e| e.at(&route.name))? {
         inserted if inserted < changes.inserts.len() => Err(skipped("an insert").at(&route.name)),
         _ => Ok(()),
     }

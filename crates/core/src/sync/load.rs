@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 
 use super::apply::skipped;
 use super::{Run, Start, Team, checksums, confirm_versions, overwritten, stopped};
-use crate::driver::{Alteration, Filter, Operation, Purpose, Reader, Rows, Write};
+use crate::driver::{Alteration, Filter, Operation, Purpose, Reader, Rows};
 use crate::plan::{Route, Standing};
 use crate::schema::{Isolation, Table};
 use crate::spool::{Scratch, Spool};
@@ -299,12 +299,7 @@ impl Piece {
             Ok(batch)
         });
         let mut writer = run.link.target.begin(Purpose::Load).await?;
-        let write = Write {
-            table: &route.target,
-            columns: &route.mapping.target,
-            operation: Operation::Load,
-        };
-        let written = writer.write(write, Box::pin(projected)).await?;
+        let written = writer.write(route.write(Operation::Load), Box::pin(projected)).await?;
         if written < sent {
             return Err(skipped("an insert"));
         }

@@ -3,10 +3,10 @@
 use futures::TryStreamExt;
 use itertools::Itertools;
 
-use super::apply::set;
+use super::apply::{set, skipped};
 use super::changes::Changes;
 use crate::diff::ByKey;
-use crate::driver::{Filter, Scan, Target, Writer, collect, once};
+use crate::driver::{Filter, Operation, Scan, Target, Writer, collect, once};
 use crate::mapping::Mapping;
 use crate::schema::ForeignKey;
 use crate::spool::Spool;
@@ -28,7 +28,8 @@ pub(super) struct Followers<'a> {
     children: &'a Changes,
     /// The key, then the referring columns.
     columns: Vec<usize>,
-    /// Those columns of the children that the pass itself neither updates nor deletes.
+    /// Those columns of the children that the pass itself neither updates nor deletes. For a table
+    /// without a key, whole rows, which have been taken out of it.
     unchanged: Spool,
 }
 
@@ -58,7 +59,8 @@ impl<'a> Reference<'a> {
         Err(Error::new(ErrorKind::Constraint, message))
     }
 
-    /// Notes what the children of these parents refer to, before any of them changes.
+    /// Notes what the children of these parents refer to, before any of them changes. Children
+    /// without a key could not be found again, so they step aside.
     pub async fn followers(
         &self,
         target: &dyn Target,
@@ -66,6 +68,12 @@ impl<'a> Reference<'a> {
         parents: &[&Spool],
     ) -> Result<Followers<'a>> {
         let (children, mapping) = (self.children, &self.children.route.mapping);
+        if !mapping.is_keyed {
+            let columns = (0..mapping.width()).collect_vec();
+            let unchanged = self.children_of(target, writer, parents, &columns, &[]).await?;
+            writer.write(children.route.write(Operation::DeleteCopies), unchanged.stream()).await?;
+            return Ok(Followers { children, columns, unchanged });
+        }
         let referring = self.key.columns.iter().filter_map(|name| mapping.position(name));
         let columns = (0..mapping.key).chain(referring).collect_vec();
         let changed = [&children.updates, &children.deletes];
@@ -136,6 +144,13 @@ impl Followers<'_> {
     pub async fn bring_back(&self, writer: &mut dyn Writer) -> Result<bool> {
         let (children, route) = (self.children, &self.children.route);
         let key = route.mapping.key;
+        if !route.mapping.is_keyed {
+            let inserted = writer.write(route.write(Operation::Insert), self.unchanged.stream());
+            return match inserted.await? < self.unchanged.len() {
+                true => Err(skipped("an insert").at(&route.name)),
+                false => Ok(true),
+            };
+        }
         if self.columns[key..].iter().any(|&at| at < key) {
             return Ok(self.unchanged.is_empty() && children.updates.is_empty());
         }
