@@ -28,20 +28,15 @@ pub fn check_names(table: &Table, limit: &str, fits: impl Fn(&str) -> bool) -> R
 
 /// The error for a column that the engine has no type for.
 pub fn no_counterpart(column: &Column) -> Error {
-    let ty = if column.native.is_empty() {
-        "no declared type".into()
-    } else {
-        format!("type {}", column.native)
-    };
     Error::refused(format!(
-        "column \"{}\" has {ty}, which has no counterpart in the target",
-        column.name
+        "column \"{}\" has type {}, which has no counterpart in the target",
+        column.name, column.native
     ))
     .with_hint("create the target's table yourself, or leave the table out with --exclude-table")
 }
 
 /// Completes a design whose columns have their new types: keeps each default that the new column
-/// can hold, in that column's spelling, and notes the others.
+/// can hold, in that column's spelling, and notes the others, and each number that became text.
 pub fn design(
     engine: &impl Engine,
     wanted: &Table,
@@ -49,6 +44,11 @@ pub fn design(
     mut notes: Vec<String>,
 ) -> Design {
     for (column, original) in table.columns.iter_mut().zip(&wanted.columns) {
+        let may_be_number = matches!(original.ty, Type::Decimal(_) | Type::Elapsed(_) | Type::Any);
+        if may_be_number && matches!(column.ty, Type::Text(_)) {
+            notes
+                .push(format!("{} is text, since no other type holds all its values", column.name));
+        }
         let kept = match &column.default {
             Some(Initial::Now) if original.ty.stamp_digits().is_some() => Some(Initial::Now),
             Some(Initial::Literal(text)) if !matches!(column.ty, Type::Bytes(_)) => {

@@ -83,6 +83,10 @@ pub trait Dialect: Send + Sync {
         self.quote(&column.name).to_string()
     }
 
+    /// What a scan would return after the `number`th parameter was written to `column`. `None` where
+    /// the column's fit foretells that.
+    fn read_back(&self, number: usize, column: &Column) -> Option<String>;
+
     /// A query for one row of an ordered or unordered selection, after skipping `skip`.
     fn one_row(&self, columns: &str, from: &str, order: Option<&Quoted>, skip: u64) -> String {
         let order = order.map(|column| format!(" ORDER BY {column}")).unwrap_or_default();
@@ -168,6 +172,12 @@ pub trait Dialect: Send + Sync {
     /// Drops the staging table if it exists, without ending the transaction.
     fn drop_stage(&self) -> String {
         format!("DROP TABLE IF EXISTS {}", self.stage())
+    }
+
+    /// The words that begin an insert from the staging table, if the bulk path cannot fill these
+    /// columns.
+    fn insert_from_stage(&self, _table: &Table, _columns: &[Column]) -> Option<String> {
+        None
     }
 
     /// The words that begin an update.

@@ -14,6 +14,7 @@ mod engine;
 mod lock;
 mod pool;
 mod read;
+mod rehearsal;
 mod session;
 mod statement;
 mod watch;

@@ -23,8 +23,7 @@ pub(crate) async fn write(
     let mut affected = 0;
     match write.operation {
         Operation::Load | Operation::Insert => {
-            affected =
-                connection.insert(&dialect.table(&write.table.name), write.columns, rows).await?;
+            affected = insert(dialect, connection, write, rows).await?;
             if write.operation == Operation::Insert {
                 for statement in dialect.advance_identities(write.table) {
                     connection.execute(statement).await?;
@@ -58,6 +57,21 @@ pub(crate) async fn write(
         }
     }
     Ok(affected)
+}
+
+async fn insert(
+    dialect: &dyn Dialect,
+    connection: &mut dyn Connection,
+    write: Write<'_>,
+    rows: Rows<'_>,
+) -> Result<u64> {
+    let Some(head) = dialect.insert_from_stage(write.table, write.columns) else {
+        return connection.insert(&dialect.table(&write.table.name), write.columns, rows).await;
+    };
+    let staged = stage(dialect, connection, write.columns, rows).await?.join(", ");
+    let sql = format!("{head} SELECT {staged} FROM {} AS s", dialect.stage());
+    let inserted = connection.execute(Statement::new(sql)).await?;
+    connection.run(&dialect.drop_stage()).await.map(|()| inserted)
 }
 
 async fn update(

@@ -1,15 +1,4 @@
 //! The tables that rowtide creates on SQL Server. From another SQL Server, types stay as they are.
-//!
-//! | Logical type | Created as |
-//! |---|---|
-//! | `Bool`, `Float32`, `Float64`, `Uuid` | `bit`, `real`, `float`, `uniqueidentifier` |
-//! | `Int` | the least type that holds it, or `decimal(20,0)` |
-//! | `Decimal` | `decimal(p,s)`; text if it has no size, or more than 38 digits |
-//! | `Text`, `Json` | `nvarchar` of twice the length, since a character can take two units |
-//! | `Bytes` | `binary(n)` or `varbinary` |
-//! | `Date`, `Time`, `DateTime` | `date`, `time(n)`, `datetime2(n)` |
-//! | `Instant`, `Zoned` | `datetimeoffset(n)` |
-//! | `Elapsed` | text, since `time` ends at midnight |
 
 use itertools::Itertools;
 use rowtide_core::Result;
@@ -37,15 +26,7 @@ pub(crate) fn design(engine: &Mssql, wanted: &Table) -> Result<Design> {
     let mut has_identity = false;
     for column in &mut table.columns {
         if wanted.engine != ENGINE || column.native == "rowversion" {
-            let native = declare(column.ty).ok_or_else(|| ddl::no_counterpart(column))?;
-            let is_number_or_time = matches!(column.ty, Type::Decimal(_) | Type::Elapsed(_));
-            if is_number_or_time && native.starts_with("nvarchar") {
-                notes.push(format!(
-                    "{} is text, since no other type holds all its values",
-                    column.name
-                ));
-            }
-            column.native = native;
+            column.native = declare(column.ty).ok_or_else(|| ddl::no_counterpart(column))?;
             if keyed.contains(&&column.name) {
                 notes.extend(make_key(column));
             }
@@ -129,19 +110,21 @@ fn declare(ty: Type) -> Option<String> {
         Type::Decimal(digits) => {
             sized("nvarchar", digits.map(|it| u32::from(it.precision) + 3), MAX_UNITS)
         }
+        // A character can take two units.
         Type::Text(length) => {
             sized("nvarchar", length.limit().map(|it| it.saturating_mul(2)), MAX_UNITS)
         }
-        Type::Json => "nvarchar(max)".into(),
+        Type::Json | Type::Any => "nvarchar(max)".into(),
         Type::Bytes(Length::Fixed(length @ 1..=MAX_BYTES)) => format!("binary({length})"),
         Type::Bytes(length) => sized("varbinary", length.limit(), MAX_BYTES),
         Type::Date => "date".into(),
         Type::Time(digits) => time("time", digits),
+        // `time` ends at midnight.
         Type::Elapsed(_) => "nvarchar(100)".into(),
         Type::DateTime(digits) => time("datetime2", digits),
         Type::Instant(digits) | Type::Zoned(digits) => time("datetimeoffset", digits),
         Type::Uuid => "uniqueidentifier".into(),
-        Type::Any | Type::Other => return None,
+        Type::Other => return None,
     })
 }
 

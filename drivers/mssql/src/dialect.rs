@@ -32,6 +32,11 @@ impl Dialect for Mssql {
         types::outward(&self.quote(&column.name).to_string(), column)
     }
 
+    fn read_back(&self, number: usize, column: &Column) -> Option<String> {
+        let is_parsed = matches!(types::Native::of(&column.native).base, "xml" | "hierarchyid");
+        is_parsed.then(|| types::outward(&self.placeholder(number, column), column))
+    }
+
     fn one_row(&self, columns: &str, from: &str, order: Option<&Quoted>, skip: u64) -> String {
         match order {
             Some(column) => format!(

@@ -122,11 +122,16 @@ pub(crate) async fn describe(engine: &Mysql, pool: &Pool<Mysql>) -> Result<Catal
 fn column(engine: &Mysql, row: Row<'_>) -> Column {
     let [_, name, declared, collation, nullable, extra] = fields(row);
     let extra = extra.to_lowercase();
-    let native = if collation.is_empty() {
-        declared.into()
-    } else {
-        format!("{declared} COLLATE {collation}")
+    // The type is spelled as either server takes it back, and labels without escapes.
+    let declared = declared
+        .split(r"\\")
+        .map(|part| part.replace(r"\n", "\n").replace(r"\r", "\r").replace(r"\0", "\0"));
+    let declared = match declared.format(r"\").to_string() {
+        short if short == "geomcollection" => "geometrycollection".into(),
+        declared => declared,
     };
+    let native =
+        if collation.is_empty() { declared } else { format!("{declared} COLLATE {collation}") };
     let upkeep = match () {
         () if extra.contains("auto_increment") => Upkeep::Identity,
         () if extra.contains("virtual")
@@ -141,7 +146,7 @@ fn column(engine: &Mysql, row: Row<'_>) -> Column {
     // MariaDB gives each default as SQL. MySQL does so only for expressions.
     let default = row.text(6).and_then(|text| {
         match text.strip_prefix("b'").and_then(|it| it.strip_suffix('\'')) {
-            Some(bits) if types::base(declared) == "bit" => {
+            Some(bits) if types::base(&native) == "bit" => {
                 u64::from_str_radix(bits, 2).ok().map(|it| Initial::Literal(it.to_string()))
             }
             _ if engine.is_mariadb && text.contains('\\') => Some(Initial::Expression),

@@ -5,7 +5,7 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use rowtide_core::driver::Rows;
 use rowtide_core::schema::{Column, Type};
-use rowtide_core::value::{Batch, Row as Cells, Value};
+use rowtide_core::value::{Batch, Value};
 use rowtide_core::{Error, Result};
 use rowtide_sql::{Connection, Quoted, Statement, unreadable};
 use sqlx::mysql::{MySql, MySqlArguments, MySqlConnection};
@@ -33,7 +33,11 @@ impl MysqlConnection {
     }
 
     /// The server would answer a row past its limit by hanging up.
-    async fn check_size(&mut self, row: Cells<'_>, size: usize) -> Result<()> {
+    async fn check_size<'a>(
+        &mut self,
+        row: impl Iterator<Item = Value<'a>>,
+        size: usize,
+    ) -> Result<()> {
         if size <= INSERT_BYTES {
             return Ok(());
         }
@@ -49,7 +53,6 @@ impl MysqlConnection {
         match self.packet_limit {
             Some(limit) if size > limit => {
                 let row = row
-                    .values()
                     .min_by_key(|value| wire::size(*value) > 1000)
                     .unwrap_or(Value::Null)
                     .brief();
@@ -60,6 +63,11 @@ impl MysqlConnection {
             }
             _ => Ok(()),
         }
+    }
+
+    async fn check_parameters(&mut self, statement: &Statement) -> Result<()> {
+        let values = || statement.parameters.values();
+        self.check_size(values(), values().map(wire::size).sum()).await
     }
 
     async fn send_insert(
@@ -104,15 +112,13 @@ impl Connection for MysqlConnection {
     }
 
     async fn execute(&mut self, statement: Statement) -> Result<u64> {
-        let values = Batch::of(statement.parameters.len().max(1), statement.parameters.values());
-        for row in values.rows() {
-            self.check_size(row, row.values().map(wire::size).sum()).await?;
-        }
+        self.check_parameters(&statement).await?;
         Ok(self.inner.execute(query(statement)?).await.map_err(error)?.rows_affected())
     }
 
     fn query<'a>(&'a mut self, statement: Statement, columns: &'a [Column]) -> Rows<'a> {
         Box::pin(async_stream::try_stream! {
+            self.check_parameters(&statement).await?;
             let mut rows = self.inner.fetch_many(query(statement)?);
             let (mut batch, mut scratch) = (Batch::new(columns.len()), String::new());
             while let Some(item) = rows.try_next().await.map_err(error)? {
@@ -150,7 +156,7 @@ impl Connection for MysqlConnection {
                 let size = row.values().map(wire::size).sum();
                 if pending.bytes + size > INSERT_BYTES {
                     inserted += self.send_insert(&head, width, &mut pending, false).await?;
-                    self.check_size(row, size).await?;
+                    self.check_size(row.values(), size).await?;
                 }
                 row.values().try_for_each(|value| {
                     wire::bind(value, &mut pending.arguments, &mut scratch)

@@ -1,16 +1,4 @@
-//! The tables that rowtide creates on MySQL and MariaDB.
-//!
-//! | Logical type | Created as |
-//! |---|---|
-//! | `Bool` | `TINYINT(1)` |
-//! | `Int`, `Float32`, `Float64` | the least type that holds it |
-//! | `Decimal` | `DECIMAL(p,s)`; `DECIMAL(65,30)` if it has no size; `LONGTEXT` if it is wider |
-//! | `Text` | `VARCHAR(n)` or `LONGTEXT`, in a collation that takes no two strings for equal |
-//! | `Bytes` | `BINARY(n)`, `VARBINARY(n)` or `LONGBLOB` |
-//! | `Date`, `Time`, `Elapsed`, `DateTime` | `DATE`, `TIME(n)`, `TIME(n)`, `DATETIME(n)` |
-//! | `Instant`, `Zoned` | `DATETIME(n)` in UTC, since `TIMESTAMP` ends in 2038 |
-//! | `Uuid` | `CHAR(36)` |
-//! | `Json` | `LONGTEXT`, since MySQL's `JSON` turns 0.9999999999999999 into 1.0 |
+//! The tables that rowtide creates on MySQL and MariaDB. From one of those, types stay as they are.
 
 use std::collections::HashMap;
 
@@ -29,53 +17,21 @@ const ROW_BYTES: u32 = 60_000;
 /// Just under half of a page, and what a value that is stored elsewhere can leave in it.
 const PAGE_BYTES: u32 = 7900;
 const POINTER_BYTES: u32 = 41;
-const BYTES_PER_CHARACTER: u32 = 4;
 
 pub(crate) fn design(engine: &Mysql, wanted: &Table) -> Result<Design> {
     ddl::check_names(wanted, "64 characters", |name| name.chars().count() <= 64)?;
     let mut table = Table { engine: ENGINE, ..wanted.clone() };
     let mut notes = Vec::new();
-    let keyed = key_lengths(wanted);
     for column in &mut table.columns {
-        if let Some(&most) = keyed.get(&column.name) {
-            notes.extend(shorten(column, most));
-        }
-    }
-    while table.columns.iter().map(|column| bytes_in_page(column.ty)).sum::<u32>() > PAGE_BYTES {
-        let movable = table.columns.iter_mut().filter(|column| !keyed.contains_key(&column.name));
-        let widest = movable.max_by_key(|column| bytes_in_page(column.ty));
-        let Some(widest) = widest.filter(|column| bytes_in_page(column.ty) > POINTER_BYTES) else {
-            break;
-        };
-        widest.ty = match widest.ty {
-            Type::Text(_) => Type::Text(Length::Max(256 / BYTES_PER_CHARACTER)),
-            _ => Type::Bytes(Length::Max(256)),
-        };
-    }
-    while table.columns.iter().map(|column| bytes(column.ty).unwrap_or(12)).sum::<u32>() > ROW_BYTES
-    {
-        let movable = table.columns.iter_mut().filter(|column| !keyed.contains_key(&column.name));
-        let Some(widest) =
-            movable.filter(|column| bytes(column.ty) > Some(255)).max_by_key(|it| bytes(it.ty))
-        else {
-            break;
-        };
-        widest.ty =
-            if let Type::Text(_) = widest.ty { Type::TEXT } else { Type::Bytes(Length::Unbounded) };
-    }
-    for column in &mut table.columns {
-        if column.ty == Type::Json {
+        let kept = (wanted.engine == ENGINE).then(|| keep(engine, &column.native)).flatten();
+        if kept.is_none() && column.ty == Type::Json && !engine.is_mariadb {
             notes.push(format!(
                 "{} is LONGTEXT, since MySQL's JSON type rounds numbers",
                 column.name
             ));
         }
-        let is_kept = wanted.engine == ENGINE
-            && matches!(types::base(&column.native), "timestamp" | "year" | "bit");
-        if !is_kept {
-            column.native = declare(column.ty, engine.collation())
-                .ok_or_else(|| ddl::no_counterpart(column))?;
-        }
+        let native = kept.or_else(|| declare(column.ty, engine.collation()));
+        column.native = native.ok_or_else(|| ddl::no_counterpart(column))?;
         column.ty = types::logical(&column.native);
         let can_count = matches!(column.ty, Type::Int { .. })
             && wanted.primary_key.first() == Some(&column.name);
@@ -84,32 +40,85 @@ pub(crate) fn design(engine: &Mysql, wanted: &Table) -> Result<Design> {
             notes.push(format!("not carried over: the numbering of {}", column.name));
         }
     }
+    let keyed = key_lengths(&table);
+    for column in &mut table.columns {
+        notes.extend(keyed.get(&column.name).and_then(|most| shorten(column, *most)));
+    }
+    let is_copy = table.columns.iter().zip(&wanted.columns).all(|(a, b)| a.native == b.native);
+    if !is_copy {
+        fit_row(&mut table, |column| !keyed.contains_key(&column.name));
+    }
     Ok(ddl::design(engine, wanted, table, notes))
 }
 
-/// The bytes that a column takes in a row or a key, at most. `None` if it is stored apart.
-fn bytes(ty: Type) -> Option<u32> {
-    match ty {
-        Type::Text(length) => {
-            length.limit().map(|limit| limit.saturating_mul(BYTES_PER_CHARACTER).min(1 << 17))
+/// A type of either server as this one has it, if it does.
+fn keep(engine: &Mysql, native: &str) -> Option<String> {
+    let exists = match types::base(native) {
+        "inet4" | "inet6" | "uuid" => engine.is_mariadb,
+        "json" => !engine.is_mariadb,
+        "" | "vector" => false,
+        _ => !types::has_doubtful_labels(native),
+    };
+    exists.then(|| match native.rsplit_once(" COLLATE ") {
+        Some((sized, collation)) if !engine.has_collation(collation) => {
+            format!("{sized} COLLATE {}", engine.collation())
         }
-        Type::Bytes(length) => length.limit().map(|limit| limit.min(1 << 17)),
+        _ => native.into(),
+    })
+}
+
+/// Widens columns until their values may leave the page, and then the row, for as long as either is
+/// too small.
+fn fit_row(table: &mut Table, is_movable: impl Fn(&Column) -> bool) {
+    let limits: [(fn(&Column) -> u32, _, _); 2] =
+        [(bytes_in_page, PAGE_BYTES, Some(256)), (bytes_in_row, ROW_BYTES, None)];
+    for (size, room, widened) in limits {
+        while table.columns.iter().map(size).sum::<u32>() > room {
+            let movable =
+                table.columns.iter_mut().filter(|it| is_movable(it) && size(it) > POINTER_BYTES);
+            let Some(widest) = movable.max_by_key(|column| size(column)) else { break };
+            resize(widest, widened);
+        }
+    }
+}
+
+/// Gives a column of text or bytes room for this many bytes, or for any number.
+fn resize(column: &mut Column, bytes: Option<u32>) {
+    let unit = types::bytes_per_character(&column.native);
+    let length = bytes.map_or(Length::Unbounded, |bytes| Length::Max(bytes.div_ceil(unit)));
+    column.ty =
+        if let Type::Text(_) = column.ty { Type::Text(length) } else { Type::Bytes(length) };
+    column.native = declare(column.ty, types::collation(&column.native)).unwrap_or_default();
+}
+
+/// The bytes that a column takes in a row or a key, at most. `None` if it is stored apart.
+fn bytes(column: &Column) -> Option<u32> {
+    let unit = types::bytes_per_character(&column.native);
+    match column.ty {
+        _ if matches!(types::base(&column.native), "enum" | "set" | "inet4" | "inet6") => Some(16),
+        Type::Text(length) | Type::Bytes(length) => {
+            length.limit().map(|limit| limit.saturating_mul(unit).min(1 << 17))
+        }
         Type::Json => None,
         Type::Decimal(_) | Type::Uuid => Some(36),
         _ => Some(8),
     }
 }
 
+fn bytes_in_row(column: &Column) -> u32 {
+    bytes(column).unwrap_or(12)
+}
+
 /// InnoDB moves a value out of its row's page only if the column can take more than 255 bytes.
-fn bytes_in_page(ty: Type) -> u32 {
-    bytes(ty).filter(|bytes| *bytes <= 255).map_or(POINTER_BYTES, |bytes| bytes + 1)
+fn bytes_in_page(column: &Column) -> u32 {
+    bytes(column).filter(|bytes| *bytes <= 255).map_or(POINTER_BYTES, |bytes| bytes + 1)
 }
 
 /// The bytes that each of the columns may take in one index over them all.
 fn shares(table: &Table, names: &[String]) -> Vec<(String, u32)> {
     let columns = names
         .iter()
-        .filter_map(|name| Some((name.clone(), bytes(table.column(name)?.ty).unwrap_or(u32::MAX))));
+        .filter_map(|name| Some((name.clone(), bytes(table.column(name)?).unwrap_or(u32::MAX))));
     let mut left = KEY_BYTES;
     let narrowest_first = columns
         .sorted_by_key(|(_, wanted)| *wanted)
@@ -131,17 +140,15 @@ fn key_lengths(table: &Table) -> HashMap<String, u32> {
 }
 
 fn shorten(column: &mut Column, most: u32) -> Option<String> {
-    if bytes(column.ty).is_some_and(|bytes| bytes <= most) {
-        return None;
-    }
-    let (ty, length, unit) = match column.ty {
-        Type::Text(_) | Type::Json => {
-            (Type::Text as fn(_) -> _, most / BYTES_PER_CHARACTER, "characters")
-        }
-        Type::Bytes(_) => (Type::Bytes as fn(_) -> _, most, "bytes"),
+    let unit = match column.ty {
+        _ if bytes(column).is_some_and(|bytes| bytes <= most) => return None,
+        Type::Text(_) => "characters",
+        Type::Bytes(_) => "bytes",
         _ => return None,
     };
-    column.ty = ty(Length::Max(length));
+    let width = types::bytes_per_character(&column.native);
+    let length = most / width;
+    resize(column, Some(length * width));
     Some(format!("{} holds at most {length} {unit}, the most that its key can index", column.name))
 }
 
@@ -162,26 +169,29 @@ fn declare(ty: Type, collation: &str) -> Option<String> {
         }
         Type::Float32 => "float".into(),
         Type::Float64 => "double".into(),
-        Type::Decimal(None) => "decimal(65,30)".into(),
         Type::Decimal(Some(Digits { precision: precision @ ..=65, scale: scale @ ..=30 })) => {
             format!("decimal({precision},{scale})")
         }
         Type::Text(Length::Max(length) | Length::Fixed(length)) => {
             format!("varchar({length}) COLLATE {collation}")
         }
-        Type::Text(Length::Unbounded) | Type::Json | Type::Decimal(_) => {
+        // MySQL's `json` turns 0.9999999999999999 into 1.0.
+        Type::Text(Length::Unbounded) | Type::Json | Type::Decimal(_) | Type::Any => {
             format!("longtext COLLATE {collation}")
         }
         Type::Bytes(Length::Fixed(length @ ..=255)) => format!("binary({length})"),
         Type::Bytes(Length::Max(length) | Length::Fixed(length)) => format!("varbinary({length})"),
         Type::Bytes(Length::Unbounded) => "longblob".into(),
         Type::Date => "date".into(),
-        Type::Time(digits) | Type::Elapsed(digits) => time("time", digits),
+        Type::Time(digits) => time("time", digits),
+        // `time` ends at 838 hours, and has no months.
+        Type::Elapsed(_) => format!("varchar(63) COLLATE {collation}"),
+        // `timestamp` ends in 2038.
         Type::DateTime(digits) | Type::Instant(digits) | Type::Zoned(digits) => {
             time("datetime", digits)
         }
         Type::Uuid => "char(36) COLLATE ascii_bin".into(),
-        Type::Any | Type::Other => return None,
+        Type::Other => return None,
     })
 }
 
@@ -197,7 +207,7 @@ fn initial_value(column: &Column) -> Option<String> {
         }
         // MySQL 5.7 and MariaDB take no offset, and the session is in UTC anyway.
         (Type::Instant(_), _) => format!("DEFAULT {}", value.replace("+00:00", "")),
-        (Type::TEXT, _) => format!("DEFAULT ({value})"),
+        (Type::TEXT | Type::Json, _) => format!("DEFAULT ({value})"),
         _ => format!("DEFAULT {value}"),
     })
 }
@@ -217,11 +227,12 @@ impl ddl::Style for Mysql {
         let shares =
             indexes.flat_map(|index| shares(table, &index.columns)).filter(|(it, _)| it == name);
         let is_keyed = key_lengths(table).contains_key(name);
-        match (table.column(name).map(|column| column.ty), shares.map(|(_, share)| share).min()) {
-            (Some(ty @ (Type::Text(_) | Type::Bytes(_))), Some(share))
-                if !is_keyed && bytes(ty).is_none_or(|it| it > share) =>
+        match (table.column(name), shares.map(|(_, share)| share).min()) {
+            (Some(column @ Column { ty: Type::Text(_) | Type::Bytes(_), .. }), Some(share))
+                if !is_keyed && bytes(column).is_none_or(|it| it > share) =>
             {
-                format!("{}({})", self.quote(name), (share / BYTES_PER_CHARACTER).min(191))
+                let length = share / types::bytes_per_character(&column.native);
+                format!("{}({})", self.quote(name), length.min(191))
             }
             _ => self.quote(name).to_string(),
         }

@@ -9,7 +9,7 @@ use rowtide_core::value::{Timestamp, Value};
 use rowtide_sql::{Deferral, Dialect, Quoted, Statement};
 
 use crate::engine::Mysql;
-use crate::types::{base, has_only_unicode};
+use crate::types::{base, character_set, collation, has_only_unicode};
 
 impl Dialect for Mysql {
     fn quote(&self, name: &str) -> Quoted {
@@ -41,6 +41,18 @@ impl Dialect for Mysql {
                 format!("IF({stored} <> {sent}, X'FF', CAST({text} AS BINARY))")
             }
         }
+    }
+
+    /// JSON rounds long numbers, an address has one spelling, and a character set may have a
+    /// look-alike for a character that it lacks.
+    fn read_back(&self, _: usize, column: &Column) -> Option<String> {
+        let native = &column.native;
+        let held = match base(native) {
+            ty @ ("json" | "inet4" | "inet6") => format!("CAST(? AS {ty})"),
+            _ if has_only_unicode(native) => return None,
+            _ => format!("CONVERT(? USING {})", character_set(native)),
+        };
+        Some(format!("CONVERT({held} USING utf8mb4)"))
     }
 
     /// Labels sort by their numbers, but compare as text.
@@ -127,6 +139,14 @@ impl Dialect for Mysql {
 
     fn stage(&self) -> Quoted {
         self.quote("rowtide_stage")
+    }
+
+    /// Labels are staged as text, since the catalog does not show every character of them.
+    fn staged_type(&self, column: &Column) -> String {
+        match base(&column.native) {
+            "enum" | "set" => format!("text COLLATE {}", collation(&column.native)),
+            _ => column.native.clone(),
+        }
     }
 
     /// Some servers insist on a primary key.

@@ -1,5 +1,6 @@
 //! One MySQL or MariaDB database: what its server can do, its cursor and its lock.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,7 +40,8 @@ const TRANSACTIONS: &str =
 pub(crate) struct Mysql {
     connector: Connector,
     pub is_mariadb: bool,
-    has_0900_collations: bool,
+    /// Those that the server has. Only a target needs them.
+    collations: HashSet<String>,
     folds_names: bool,
     pub database: String,
     /// Names the server, however it is reached.
@@ -50,7 +52,7 @@ pub(crate) struct Mysql {
 }
 
 impl Mysql {
-    pub async fn open(location: &Location) -> Result<Arc<Database<Self>>> {
+    pub async fn open(location: &Location, is_target: bool) -> Result<Arc<Database<Self>>> {
         let connector = Connector::new(location.server()?)?;
         let mut first = connector.connect().await?;
         let server =
@@ -66,10 +68,16 @@ impl Mysql {
                     .collect()
             }
         };
+        let mut collations = HashSet::new();
+        if is_target {
+            let query = Statement::new("SELECT COLLATION_NAME FROM information_schema.COLLATIONS");
+            let found = answered(&connector.url, first.fetch(query, &texts::<1>())).await?;
+            collations.extend(rows(&found).map(|[name]| String::from(name)));
+        }
         let engine = Self {
             connector,
             is_mariadb,
-            has_0900_collations: !is_mariadb && !version.starts_with("5."),
+            collations,
             folds_names: folding == "1",
             database: database.into(),
             identity,
@@ -81,11 +89,14 @@ impl Mysql {
 
     /// The collation that takes the fewest strings for equal.
     pub fn collation(&self) -> &'static str {
-        match (self.is_mariadb, self.has_0900_collations) {
-            (true, _) => "utf8mb4_nopad_bin",
-            (_, true) => "utf8mb4_0900_bin",
-            _ => "utf8mb4_bin",
-        }
+        let unpadded = ["utf8mb4_nopad_bin", "utf8mb4_0900_bin"];
+        unpadded.into_iter().find(|name| self.has_collation(name)).unwrap_or("utf8mb4_bin")
+    }
+
+    /// MariaDB lists those that serve several character sets without the name of one.
+    pub fn has_collation(&self, name: &str) -> bool {
+        let short = name.split_once('_').unwrap_or_default().1;
+        self.collations.contains(name) || self.collations.contains(short)
     }
 }
 

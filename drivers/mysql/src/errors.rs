@@ -38,10 +38,12 @@ pub(crate) fn error(cause: sqlx::Error) -> Error {
         Some(1005 | 1069..=1071 | 1170 | 1215 | 1822 | 1825 | 1830 | 3780 | 6125) => {
             error.with_kind(ErrorKind::Unsupported)
         }
-        // NULL, range, truncation, invalid text or JSON, and checks.
-        Some(1048 | 1264 | 1265 | 1292 | 1364 | 1366 | 1406 | 3140 | 3819 | 3988 | 4025) => error
-            .with_kind(ErrorKind::Refused)
-            .with_hint("correct the row in the source, or alter the target's table"),
+        // NULL, range, truncation, invalid text, geometry or JSON, and checks.
+        Some(1048 | 1264 | 1265 | 1292 | 1364 | 1366 | 1406 | 1416 | 3140 | 3819 | 3988 | 4025) => {
+            error
+                .with_kind(ErrorKind::Refused)
+                .with_hint("correct the row in the source, or alter the target's table")
+        }
         Some(1044 | 1142 | 1143 | 1227) => error.with_hint(
             "grant that right to the login, or leave the table out with --exclude-table",
         ),

@@ -30,10 +30,10 @@ impl Driver for MysqlDriver {
     }
 
     async fn open_source(&self, location: &Location) -> Result<Arc<dyn Source>> {
-        Ok(engine::Mysql::open(location).await?)
+        Ok(engine::Mysql::open(location, false).await?)
     }
 
     async fn open_target(&self, location: &Location) -> Result<Arc<dyn Target>> {
-        Ok(engine::Mysql::open(location).await?)
+        Ok(engine::Mysql::open(location, true).await?)
     }
 }

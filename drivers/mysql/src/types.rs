@@ -1,17 +1,7 @@
 //! MySQL's and MariaDB's types, and what each refuses. [`crate::design`] goes the other way.
-//!
-//! | Logical type | Read from |
-//! |---|---|
-//! | `Bool` | `BIT(1)` |
-//! | `Int` | `TINYINT` to `BIGINT`, `BIT(n)`, `YEAR`. `TINYINT(1)` is a number: it can hold 4 |
-//! | `Float32`, `Float64`, `Decimal` | `FLOAT`, `DOUBLE`, `DECIMAL` |
-//! | `Text` | `CHAR`, `VARCHAR`, the `TEXT` types, `ENUM`, `SET` |
-//! | `Bytes` | `BINARY`, `VARBINARY`, the `BLOB` types |
-//! | `Date`, `Elapsed`, `DateTime`, `Instant` | `DATE`, `TIME`, `DATETIME`, `TIMESTAMP` |
-//! | `Uuid`, `Json` | MariaDB's `UUID`, MySQL's `JSON` |
 
 use rowtide_core::schema::{Column, Length, Type};
-use rowtide_core::value::{Batch, Coercion, Fit, Misfit, Timestamp, Value, json_numbers};
+use rowtide_core::value::{Batch, Coercion, Fit, Misfit, Timestamp, Value};
 use rowtide_sql::catalog::{decimal, second_digits, split_type};
 
 use crate::wire;
@@ -24,6 +14,21 @@ pub(crate) fn base(native: &str) -> &str {
 /// The collation that ends a text column's type, or nothing.
 pub(crate) fn collation(native: &str) -> &str {
     native.rsplit_once(" COLLATE ").map_or("", |(_, collation)| collation)
+}
+
+/// The character set of a text column's type, or nothing.
+pub(crate) fn character_set(native: &str) -> &str {
+    collation(native).split('_').next().unwrap_or_default()
+}
+
+/// The most bytes that a character takes in a text column's type.
+pub(crate) fn bytes_per_character(native: &str) -> u32 {
+    match character_set(native) {
+        "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030" => 4,
+        "utf8" | "utf8mb3" | "ujis" | "eucjpms" => 3,
+        "ucs2" | "big5" | "cp932" | "euckr" | "gb2312" | "gbk" | "sjis" => 2,
+        _ => 1,
+    }
 }
 
 /// Whether every value of the type converts to Unicode. In `latin1`, each byte has a character.
@@ -40,6 +45,7 @@ pub(crate) fn logical(native: &str) -> Type {
     let digits = second_digits(&numbers, 0);
     let characters = |text: &String| u32::try_from(text.chars().count()).unwrap_or(u32::MAX);
     match base(native) {
+        // `tinyint(1)` too, since it can hold 4.
         "tinyint" => int(8),
         "smallint" => int(16),
         "mediumint" => int(24),
@@ -60,6 +66,11 @@ pub(crate) fn logical(native: &str) -> Type {
         "binary" => Type::Bytes(Length::Fixed(length)),
         "varbinary" => Type::Bytes(Length::Max(length)),
         "tinyblob" | "blob" | "mediumblob" | "longblob" => Type::Bytes(Length::Unbounded),
+        // As they are stored: the SRID in four bytes, then well-known binary.
+        "geometry" | "point" | "linestring" | "polygon" | "multipoint" | "multilinestring"
+        | "multipolygon" | "geometrycollection" | "vector" => Type::Bytes(Length::Unbounded),
+        "inet4" => Type::Text(Length::Max(15)),
+        "inet6" => Type::Text(Length::Max(45)),
         "date" => Type::Date,
         "time" => Type::Elapsed(digits),
         "datetime" => Type::DateTime(digits),
@@ -77,23 +88,20 @@ fn labels(native: &str) -> Vec<String> {
     let mut labels = vec![String::new()];
     let mut characters = inside.chars();
     while let Some(character) = characters.next() {
-        let character = match (
-            character,
-            matches!(character, '\'' | '\\').then(|| characters.next()).flatten(),
-        ) {
-            ('\'', Some(',')) => {
-                characters.next();
-                labels.push(String::new());
-                continue;
-            }
-            ('\\', Some('n')) => '\n',
-            ('\\', Some('r')) => '\r',
-            ('\\', Some('0')) => '\0',
-            (plain, escaped) => escaped.unwrap_or(plain),
-        };
-        labels.last_mut().into_iter().for_each(|label| label.push(character));
+        if character == '\'' && characters.next() == Some(',') {
+            characters.next();
+            labels.push(String::new());
+        } else {
+            labels.last_mut().into_iter().for_each(|label| label.push(character));
+        }
     }
     labels
+}
+
+/// Whether the labels that the catalog shows may not be the real ones: it has `?` for any character
+/// above U+FFFF.
+pub(crate) fn has_doubtful_labels(native: &str) -> bool {
+    native.contains('?')
 }
 
 /// What strict mode would let through bent, or refuse without naming the row.
@@ -119,7 +127,7 @@ enum Rule {
 impl Limits {
     pub fn new(column: &Column, from: Type) -> Self {
         let native = &column.native;
-        let character_set = collation(native).split('_').next().unwrap_or_default();
+        let character_set = character_set(native);
         let rule = match base(native) {
             "char" => Rule::Unpadded,
             // In other character sets the bytes are not those of UTF-8, and the server counts them.
@@ -127,6 +135,7 @@ impl Limits {
             "tinytext" | "tinyblob" => Rule::MaxBytes(0xff),
             "text" | "blob" => Rule::MaxBytes(0xffff),
             "mediumtext" | "mediumblob" => Rule::MaxBytes(0xff_ffff),
+            _ if has_doubtful_labels(native) => Rule::None,
             "enum" => Rule::Enum(labels(native)),
             "set" => Rule::Set(labels(native)),
             "float" | "double" => split_type(native)
@@ -137,7 +146,6 @@ impl Limits {
             _ => Rule::None,
         };
         let has_character: Option<fn(char) -> bool> = match character_set {
-            "ascii" => Some(|c| c.is_ascii()),
             "latin1" => Some(|c| {
                 matches!(c, '\0'..='\x7f' | '\u{a0}'..='ÿ')
                     || "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ".contains(c)
@@ -190,7 +198,6 @@ impl Limits {
                 ((1..1 << 32).contains(&stamp.seconds), RANGE)
             }
             (Value::Timestamp(stamp), _) => (stamp.has_four_digit_year(), RANGE),
-            (Value::Json(text), _) => (keeps_numbers(text), "has a number that could be rounded"),
             _ => return Ok(()),
         };
         if holds { Ok(()) } else { Err(otherwise) }
@@ -232,19 +239,6 @@ fn is_odd_date(text: &str, ty: Type) -> bool {
     })
 }
 
-/// MySQL keeps a JSON number as a 64-bit integer or a double, and reads only short ones exactly.
-fn keeps_numbers(json: &str) -> bool {
-    let mut keeps = true;
-    json_numbers(json, |digits, power| {
-        let is_short = digits.trim_start_matches('-').len() <= 15 && power.abs() <= 22;
-        let whole = u32::try_from(power).ok().and_then(|power| {
-            digits.parse::<i128>().ok()?.checked_mul(10_i128.checked_pow(power)?)
-        });
-        keeps &= is_short || whole.and_then(Value::integer).is_some();
-    });
-    keeps
-}
-
 #[cfg(test)]
 mod tests {
     use super::labels;
@@ -252,7 +246,7 @@ mod tests {
     #[test]
     fn labels_keep_their_quotes_and_commas() {
         assert_eq!(
-            labels(r"enum('a,b','it''s','','x\\y','''') COLLATE c"),
+            labels(r"enum('a,b','it''s','','x\y','''') COLLATE c"),
             ["a,b", "it's", "", r"x\y", "'"]
         );
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use rowtide_core::Result;
 use rowtide_core::schema::{
-    Action, Catalog, Column, ForeignKey, Index, Initial, Table, TableKind, TableName, Type, Upkeep,
+    Action, Catalog, Column, ForeignKey, Index, Initial, Table, TableKind, TableName, Upkeep,
 };
 use rowtide_core::value::Value;
 use rowtide_sql::catalog::{initial, rows, texts};
@@ -35,10 +35,15 @@ const SERVER: &str = "
     SELECT concat(system_identifier, '/', current_database()), extract(epoch FROM pg_postmaster_start_time())::text
     FROM pg_control_system()";
 
-const DOMAINS: &str = "
-    SELECT oid::text, CASE WHEN typtype = 'd' THEN typbasetype::text ELSE '' END,
-           CASE WHEN typtype = 'd' THEN format_type(typbasetype, typtypmod) ELSE 'text' END
-    FROM pg_type WHERE typtype IN ('d', 'e') OR typname = 'citext'";
+/// Each type that is not built in: its oid, its name, and what it rests on.
+pub(crate) const OWN_TYPES: &str = "
+    WITH RECURSIVE t (oid, base, typmod) AS (
+        SELECT oid, oid, -1 FROM pg_type WHERE typnamespace <> 'pg_catalog'::regnamespace
+        UNION ALL SELECT t.oid, typbasetype, typtypmod FROM t JOIN pg_type d ON d.oid = base AND typtype = 'd')
+    SELECT t.oid::text, format_type(t.oid, NULL),
+           CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN format_type(base, typmod)
+                WHEN typname = 'citext' THEN 'text' WHEN typtype = 'e' THEN 'enum' ELSE 'user-defined' END
+    FROM t JOIN pg_type b ON b.oid = base AND typtype <> 'd'";
 
 /// Partitions and the tables of extensions count as views: they are synced only when named.
 fn tables_query() -> String {
@@ -90,7 +95,7 @@ pub(crate) async fn describe(engine: &Postgres, pool: &Pool<Postgres>) -> Result
     connection.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
     let server = connection.fetch(Statement::new(SERVER), &texts::<2>()).await?;
     let listed = connection.fetch(Statement::new(tables_query()), &texts::<5>()).await?;
-    let domains = connection.fetch(Statement::new(DOMAINS), &texts::<3>()).await?;
+    let own_types = connection.fetch(Statement::new(OWN_TYPES), &texts::<3>()).await?;
     let columns = connection.fetch(Statement::new(columns_query()), &texts::<8>()).await?;
     let indexes = connection.fetch(Statement::new(indexes_query()), &texts::<7>()).await?;
     let foreign_keys = connection.fetch(Statement::new(FOREIGN_KEYS), &texts::<7>()).await?;
@@ -116,13 +121,12 @@ pub(crate) async fn describe(engine: &Postgres, pool: &Pool<Postgres>) -> Result
         tables.insert(oid, table);
     }
 
-    let domains: HashMap<_, _> =
-        rows(&domains).map(|[oid, base, native]| (oid, (base, native))).collect();
+    let bases: HashMap<_, _> = rows(&own_types).map(|[oid, _, base]| (oid, base)).collect();
     let mut names = HashMap::new();
     for [oid, number, name, type_oid, native, not_null, default, upkeep] in rows(&columns) {
         let Some(table) = tables.get_mut(oid) else { continue };
-        let bases =
-            std::iter::successors(Some((type_oid, native)), |(oid, _)| domains.get(oid).copied());
+        let native =
+            bases.get(type_oid).map_or(native.into(), |base| format!("{native} /* {base} */"));
         let upkeep = match upkeep {
             "generated" => Upkeep::Generated,
             "identity" => Upkeep::Identity,
@@ -131,8 +135,8 @@ pub(crate) async fn describe(engine: &Postgres, pool: &Pool<Postgres>) -> Result
         names.insert((oid, number), name);
         table.columns.push(Column {
             name: name.into(),
-            ty: bases.last().map_or(Type::Other, |(_, base)| types::logical(base)),
-            native: native.into(),
+            ty: types::logical(&native),
+            native,
             nullable: not_null == "false",
             default: default_of(default).filter(|_| upkeep == Upkeep::None),
             upkeep,

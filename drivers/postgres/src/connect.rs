@@ -16,10 +16,12 @@ use crate::{errors, tls};
 
 const PORT: u16 = 5432;
 
+/// A value has the same text on every server.
 /// A read may take long, as a dump does, but no wait for a lock is endless. Row security would hide
 /// rows without a word, so it raises an error instead, unless someone has chosen otherwise.
 const SETTINGS: &str = "
     SET standard_conforming_strings = on; SET extra_float_digits = 3; SET DateStyle = ISO;
+    SET IntervalStyle = postgres; SET bytea_output = hex; SET xmloption = content; SET array_nulls = on;
     SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET lock_timeout = '60s';
     SET client_min_messages = error; SET synchronize_seqscans = off;
     SELECT set_config(name, CASE name WHEN 'idle_session_timeout' THEN '0' ELSE 'off' END, false) FROM pg_settings

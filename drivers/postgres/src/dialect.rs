@@ -9,6 +9,7 @@ use rowtide_core::value::{Timestamp, Value};
 use rowtide_sql::{Deferral, Dialect, Quoted, Statement, ddl};
 
 use crate::engine::Postgres;
+use crate::types;
 
 impl Dialect for Postgres {
     fn table(&self, name: &TableName) -> Quoted {
@@ -24,8 +25,18 @@ impl Dialect for Postgres {
         )
     }
 
-    fn placeholder(&self, number: usize, _: &Column) -> String {
-        format!("${number}")
+    fn placeholder(&self, number: usize, column: &Column) -> String {
+        types::inward(&format!("${number}"), column)
+    }
+
+    /// A cast would keep the column's name, and `ORDER BY` would then sort the carrier.
+    fn read(&self, column: &Column) -> String {
+        let name = self.quote(&column.name).to_string();
+        types::outward(&name, column).map_or(name, |carried| format!("{carried} AS rowtide_value"))
+    }
+
+    fn read_back(&self, number: usize, column: &Column) -> Option<String> {
+        types::outward(&self.placeholder(number, column), column)
     }
 
     fn has_ranges(&self, _: &Column) -> bool {
@@ -122,6 +133,21 @@ impl Dialect for Postgres {
 
     fn stage(&self) -> Quoted {
         self.quote("rowtide_stage").within(&self.quote("pg_temp"))
+    }
+
+    fn staged_type(&self, column: &Column) -> String {
+        types::carrier(column).unwrap_or_else(|| types::Native::of(&column.native).base.into())
+    }
+
+    fn unstaged(&self, value: &str, column: &Column) -> String {
+        types::inward(value, column)
+    }
+
+    /// `COPY` casts nothing.
+    fn insert_from_stage(&self, table: &Table, columns: &[Column]) -> Option<String> {
+        columns.iter().find_map(types::carrier)?;
+        let names = columns.iter().map(|column| self.quote(&column.name)).join(", ");
+        Some(format!("INSERT INTO {} ({names}) OVERRIDING SYSTEM VALUE", self.table(&table.name)))
     }
 
     /// A sequence is never set back. One that has not been used shows no value, so it is asked for one.

@@ -1,5 +1,6 @@
 //! One PostgreSQL database: its cursors, its lock, and the tables that rowtide creates in it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use rowtide_sql::{
 
 use crate::connect::Connector;
 use crate::connection::PostgresConnection;
+use crate::types::Native;
 use crate::{catalog, types};
 
 pub(crate) const ENGINE: &str = "postgres";
@@ -35,16 +37,24 @@ pub(crate) struct Postgres {
     connector: Connector,
     /// The schema of tables whose names give none.
     pub schema: String,
+    /// The name and the base of each type that is not built in. Only a target needs them.
+    own_types: HashSet<[String; 2]>,
 }
 
 impl Postgres {
-    pub async fn open(location: &Location) -> Result<Arc<Database<Self>>> {
+    pub async fn open(location: &Location, is_target: bool) -> Result<Arc<Database<Self>>> {
         let connector = Connector::new(location.server()?)?;
         let mut first = connector.connect().await?;
         let query = Statement::new("SELECT coalesce(current_schema(), 'public')::text");
         let found = answered(&connector.url, first.fetch(query, &texts::<1>())).await?;
         let schema = rows(&found).map(|[schema]| schema).collect();
-        Ok(Database::new(Self { connector, schema }, Some(first)))
+        let mut own_types = HashSet::new();
+        if is_target {
+            let query = Statement::new(catalog::OWN_TYPES);
+            let found = answered(&connector.url, first.fetch(query, &texts::<3>())).await?;
+            own_types.extend(rows(&found).map(|[_, name, base]| [name, base].map(String::from)));
+        }
+        Ok(Database::new(Self { connector, schema, own_types }, Some(first)))
     }
 }
 
@@ -141,10 +151,11 @@ impl Engine for Postgres {
         let mut table = Table { engine: ENGINE, ..wanted.clone() };
         let mut notes = Vec::new();
         for column in &mut table.columns {
-            // The source's own enums and domains do not exist here.
-            if wanted.engine != ENGINE || types::logical(&column.native) == Type::Other {
+            if wanted.engine != ENGINE || column.native.is_empty() {
                 column.native =
                     types::declare(column.ty).ok_or_else(|| ddl::no_counterpart(column))?;
+            } else if self.lacks(Native::of(&column.native)) {
+                column.native = Native::of(&column.native).built_in().into();
             }
             column.ty = types::logical(&column.native);
             if column.upkeep == Upkeep::Identity
@@ -190,6 +201,11 @@ impl Engine for Postgres {
 }
 
 impl Postgres {
+    fn lacks(&self, Native { name, base }: Native<'_>) -> bool {
+        let unsized_name = name.split('(').next().unwrap_or_default();
+        name != base && !self.own_types.contains(&[unsized_name, base].map(String::from))
+    }
+
     /// `IF NOT EXISTS` wants the right to create even where the schema exists, and fails in a race.
     fn create_schema(&self, schema: &str) -> String {
         let name = self.quote(schema).to_string();

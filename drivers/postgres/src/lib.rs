@@ -29,10 +29,10 @@ impl Driver for PostgresDriver {
     }
 
     async fn open_source(&self, location: &Location) -> Result<Arc<dyn Source>> {
-        Ok(engine::Postgres::open(location).await?)
+        Ok(engine::Postgres::open(location, false).await?)
     }
 
     async fn open_target(&self, location: &Location) -> Result<Arc<dyn Target>> {
-        Ok(engine::Postgres::open(location).await?)
+        Ok(engine::Postgres::open(location, true).await?)
     }
 }

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use rowtide_core::Result;
 use rowtide_core::schema::{
-    Catalog, Column, ForeignKey, Index, Table, TableKind, Upkeep, find_named,
+    Catalog, Column, ForeignKey, Index, Table, TableKind, Type, Upkeep, find_named,
 };
 use rowtide_core::value::Value;
 use rowtide_sql::catalog::{action, initial, rows, texts};
-use rowtide_sql::{Connection, Pool, Statement};
+use rowtide_sql::{Connection, Dialect, Pool, Statement};
 
 use crate::engine::{ENGINE, Sqlite};
 use crate::types;
@@ -34,7 +34,10 @@ const FOREIGN_KEYS: &str = r#"
 
 const TRIGGERS: &str = "SELECT tbl_name, name FROM sqlite_master WHERE type = 'trigger'";
 
-pub(crate) async fn describe(pool: &Pool<Sqlite>, database: &str) -> Result<Catalog> {
+/// So many rows show what a column of no known type holds.
+const SAMPLE_ROWS: u32 = 100_000;
+
+pub(crate) async fn describe(engine: &Sqlite, pool: &Pool<Sqlite>) -> Result<Catalog> {
     let mut connection = pool.take().await?;
     connection.run("BEGIN").await?;
     let triggers = connection.fetch(Statement::new(TRIGGERS), &texts::<2>()).await?;
@@ -47,7 +50,7 @@ pub(crate) async fn describe(pool: &Pool<Sqlite>, database: &str) -> Result<Cata
         let mut table = Table {
             name: name.into(),
             engine: ENGINE,
-            identity: format!("{database}/{name}"),
+            identity: format!("sqlite:{}/{name}", engine.path.display()),
             version: sql.into(),
             kind: if kind == "table" { TableKind::Table } else { TableKind::View },
             extras: own
@@ -60,6 +63,10 @@ pub(crate) async fn describe(pool: &Pool<Sqlite>, database: &str) -> Result<Cata
             // A view of a dropped table, or a virtual table whose module is absent, has no columns.
             Err(error) if table.kind == TableKind::View && !error.is_transient() => {}
             outcome => outcome?,
+        }
+        // A view may have to be computed whole before it yields a row.
+        if !engine.is_target && table.kind == TableKind::Table {
+            observe_types(engine, &mut connection, &mut table).await?;
         }
         tables.push(table);
     }
@@ -133,6 +140,32 @@ async fn read_parts(connection: &mut dyn Connection, table: &mut Table) -> Resul
             on_delete: action(on_delete),
             on_update: action(on_update),
         });
+    }
+    Ok(())
+}
+
+/// Gives a column of no known type that of its values, if they agree.
+async fn observe_types(
+    engine: &Sqlite,
+    connection: &mut dyn Connection,
+    table: &mut Table,
+) -> Result<()> {
+    let from = engine.rows_of(table);
+    let mut loose = table.columns.iter_mut().filter(|column| column.ty == Type::Any).collect_vec();
+    if loose.is_empty() {
+        return Ok(());
+    }
+    let names = loose.iter().map(|column| engine.quote(&column.name)).collect_vec();
+    let classes =
+        names.iter().map(|name| format!("group_concat(DISTINCT nullif(typeof({name}), 'null'))"));
+    let sql = format!(
+        "SELECT {} FROM (SELECT {} FROM {from} LIMIT {SAMPLE_ROWS})",
+        classes.format(", "),
+        names.iter().format(", ")
+    );
+    let found = connection.fetch(Statement::new(sql), &vec![Type::TEXT; loose.len()]).await?;
+    for (at, column) in loose.iter_mut().enumerate() {
+        column.ty = types::observed(found.row(0).text(at).unwrap_or_default());
     }
     Ok(())
 }

@@ -14,6 +14,10 @@ impl Dialect for Sqlite {
         "?".into()
     }
 
+    fn read_back(&self, _: usize, _: &Column) -> Option<String> {
+        None
+    }
+
     fn has_ranges(&self, _: &Column) -> bool {
         true
     }

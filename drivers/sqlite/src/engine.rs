@@ -20,8 +20,8 @@ pub(crate) const ENGINE: &str = "sqlite";
 
 pub(crate) struct Sqlite {
     /// Absolute and free of links, so that it identifies the database.
-    path: PathBuf,
-    is_target: bool,
+    pub path: PathBuf,
+    pub is_target: bool,
 }
 
 impl Sqlite {
@@ -82,7 +82,7 @@ impl Engine for Sqlite {
         if self.is_target && !self.path.exists() {
             return Ok(Catalog::default());
         }
-        catalog::describe(pool, &format!("sqlite:{}", self.path.display())).await
+        catalog::describe(self, pool).await
     }
 
     async fn versions(

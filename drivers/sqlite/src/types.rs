@@ -51,6 +51,14 @@ pub(crate) fn logical(declared: &str) -> Type {
     }
 }
 
+/// What a column of no known type means, by the storage classes that its values have.
+pub(crate) fn observed(classes: &str) -> Type {
+    match classes {
+        "integer" | "real" | "text" | "blob" => logical(classes),
+        _ => Type::Any,
+    }
+}
+
 /// The declared type that holds every value of a column of another engine.
 pub(crate) fn declare(column: &Column, is_whole_key: bool) -> Option<String> {
     Some(match column.ty {

@@ -18,16 +18,11 @@ pub(super) fn is_valid(text: &str) -> bool {
 /// Text that is equal for two documents exactly if they mean the same.
 pub(super) fn canonical(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
-    write(text.trim(), DEPTH, &mut out, &mut |_, _| {});
+    write(text.trim(), DEPTH, &mut out);
     out
 }
 
-/// Calls `each` with the significant digits and the power of ten of every number in a document.
-pub fn numbers(text: &str, mut each: impl FnMut(&str, i64)) {
-    write(text.trim(), DEPTH, &mut String::new(), &mut each);
-}
-
-fn write(text: &str, depth: usize, out: &mut String, each: &mut dyn FnMut(&str, i64)) {
+fn write(text: &str, depth: usize, out: &mut String) {
     let first = text.bytes().next().filter(|_| depth > 0);
     if first == Some(b'{')
         && let Ok(members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(text)
@@ -35,21 +30,20 @@ fn write(text: &str, depth: usize, out: &mut String, each: &mut dyn FnMut(&str, 
         out.push('{');
         for (name, value) in members {
             let _ = write!(out, "{name:?}:");
-            write(value.get(), depth - 1, out, each);
+            write(value.get(), depth - 1, out);
         }
         out.push('}');
     } else if first == Some(b'[')
         && let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(text)
     {
         out.push('[');
-        items.into_iter().for_each(|item| write(item.get(), depth - 1, out, each));
+        items.into_iter().for_each(|item| write(item.get(), depth - 1, out));
         out.push(']');
     } else if first == Some(b'"')
         && let Ok(string) = serde_json::from_str::<String>(text)
     {
         let _ = write!(out, "{string:?}");
     } else if let Some((digits, power)) = number(text) {
-        each(&digits, power);
         let _ = write!(out, "{digits}e{power}");
     } else {
         out.push_str(text);

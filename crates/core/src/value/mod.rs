@@ -15,7 +15,6 @@ pub use coerce::{Coercion, Fit, Misfit};
 pub use decimal::Decimal;
 pub(crate) use encoding::Hasher;
 pub use encoding::take;
-pub use json::numbers as json_numbers;
 
 /// One cell, borrowed from a [`Batch`] or from a driver's buffer.
 ///

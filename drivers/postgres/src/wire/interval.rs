@@ -30,6 +30,11 @@ impl Interval {
         out.put_i32(self.months);
     }
 
+    /// Whether it has no more than this many digits after the second.
+    pub fn has_digits(self, digits: u8) -> bool {
+        self.micros % 10_i64.pow(6_u32.saturating_sub(digits.into())) == 0
+    }
+
     pub fn value(self, text: &mut String) -> Value<'_> {
         let Self { months, days, micros } = self;
         if let (0, 0, Some(nanos)) = (months, days, micros.checked_mul(1000)) {

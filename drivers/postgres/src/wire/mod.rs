@@ -57,7 +57,6 @@ impl Format {
             Type::UUID => Self::Uuid,
             _ => match ty.kind() {
                 Kind::Domain(base) => Self::of(base)?,
-                Kind::Enum(_) => Self::Text,
                 _ if ty.name() == "citext" => Self::Text,
                 _ => return None,
             },
