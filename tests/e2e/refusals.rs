@@ -8,14 +8,7 @@ pub fn register(suite: &mut Suite) {
             .sources(|engine| engine.family() == source)
             .targets(|engine| engine.family() == target)
     };
-    for (source, declared) in
-        [(Family::Postgres, "point"), (Family::Mysql, "geometry"), (Family::Mssql, "sql_variant")]
-    {
-        let name = format!("unknown_type_{declared}");
-        suite.story(&name, between(source, Family::Sqlite), move |link| {
-            unknown_type(link, declared)
-        });
-    }
+    suite.story("unknown_type", between(Family::Mssql, Family::Sqlite), unknown_type);
     for (name, source, target, misfit) in [
         (
             "zero_date",
@@ -56,9 +49,47 @@ pub fn register(suite: &mut Suite) {
             Family::Mssql,
             Misfit::of("DATE", "2024-01-02", "'10000-01-01'"),
         ),
-        ("too_many_digits", Family::Postgres, Family::Mysql, Misfit::of("numeric", "1.5", "1e-31")),
     ] {
-        suite.story(name, between(source, target), move |link| misfit.is_refused(link));
+        suite.story(&format!("v5_{name}"), between(source, target), move |link| {
+            misfit.is_refused(link)
+        });
+    }
+    for (name, target, declared, good, bad) in [
+        ("not_an_array", Engine::Postgres, "int[]", "{1,2}", "'{1,x}'"),
+        ("rounded_in_an_array", Engine::Postgres, "numeric(2,1)[]", "{1.5}", "'{1.55}'"),
+        ("cut_bits", Engine::Postgres, "bit(3)", "101", "'1'"),
+        ("respelled_range", Engine::Postgres, "int4range", "[1,3)", "'[1,2]'"),
+        ("not_json", Engine::Postgres, "json", "[1]", "'[1'"),
+        (
+            "rounded_json",
+            Engine::Mysql,
+            "JSON",
+            "[0.30000000000000004]",
+            "'[1.00000000000000000001]'",
+        ),
+        ("not_an_address", Engine::Mariadb, "INET6", "::1", "'localhost'"),
+        ("outside_cp1251", Engine::Mysql, "TEXT CHARSET cp1251", "ж?", "'é'"),
+        ("outside_ascii", Engine::Mariadb, "CHAR(1) CHARSET ascii", "e", "'é'"),
+    ] {
+        suite.story(&format!("v4_{name}"), Directions::only(Engine::Sqlite, target), move |link| {
+            link.target.execute(&create_parcels(declared));
+            Misfit::of("TEXT", good, bad).is_refused(link);
+        });
+    }
+    for (engine, declared, values) in [
+        (Engine::Mysql, "DATE", "'0000-00-00'), (2, '2024-00-10'"),
+        (Engine::Mysql, "TEXT", "CHAR(97, 0, 98)"),
+        (Engine::Postgres, "numeric", "'NaN'), (2, '-Infinity'"),
+        (Engine::Postgres, "timestamp", "'infinity'), (2, '-infinity'"),
+    ] {
+        let holders = Directions::out_of(engine).targets(|it| it == engine || !it.is_server());
+        suite.story(&format!("v5_kept_in_{declared}"), holders, move |link| {
+            let create = create_parcels(declared);
+            link.source.execute(&format!("{create}; INSERT INTO parcels VALUES (1, {values})"));
+            link.sync();
+            link.target.assert_equals(link.source);
+            link.assert_settled();
+        });
     }
     suite.story("v4_too_long", Directions::each_target().targets(Engine::is_server), v4_too_long);
     suite.story(
@@ -102,10 +133,10 @@ fn create_parcels(declared: &str) -> String {
     format!("CREATE TABLE parcels (id INTEGER PRIMARY KEY, payload {declared})")
 }
 
-fn unknown_type(link: Link, declared: &str) {
-    link.source.execute(&create_parcels(declared));
+fn unknown_type(link: Link) {
+    link.source.execute(&create_parcels("sql_variant"));
 
-    link.run("sync").assert_error(Status::Failed, &["parcels", "payload", declared]);
+    link.run("sync").assert_error(Status::Failed, &["parcels", "payload", "sql_variant"]);
     assert_eq!(link.target.tables(), [""; 0]);
 }
 

@@ -1,78 +1,186 @@
 //! Values that must arrive exactly, by first load and by update.
 
+mod documented;
 mod extremes;
+mod generated;
+mod loose;
+mod sizes;
 
 use itertools::Itertools;
 use rowtide_tests::{Database, Directions, Engine, Family, Link, Suite};
 
-use self::extremes::Extremes;
+use self::extremes::{Extremes, define_own_types};
 
 pub fn register(suite: &mut Suite) {
-    suite.story("extreme_values", Directions::all(), |link| {
-        assert_arrive(&[link], &extremes::of(link.source.engine().family()));
+    let of = |link: Link| extremes::of(link.source.engine());
+    suite.story("v1_v2_v6_extreme_values", Directions::all(), move |link| {
+        there_and_back(link, &of(link), "PRIMARY KEY");
     });
+    suite.story("generated_values", Directions::all(), move |link| {
+        generated::check(of(link), |types| there_and_back(link, types, "PRIMARY KEY"));
+    });
+    suite.story("extremes_without_a_key", Directions::all(), move |link| {
+        there_and_back(link, &of(link), "");
+    });
+    suite.story("v2_extremes_as_keys", Directions::all(), move |link| as_keys(link, &of(link)));
     for group in extremes::MSSQL_GROUPS {
         let name = format!("there_and_back::{}", group.name);
         suite.story(&name, Directions::out_of(Engine::Mssql), |link| {
-            there_and_back(link, &group.types());
+            there_and_back(link, &group.types(), "PRIMARY KEY");
         });
     }
     suite.story("v3_text_that_needs_escaping", Directions::all(), v3_text_that_needs_escaping);
     suite.story("v7_values_over_64_kb", Directions::all(), v7_values_over_64_kb);
-}
+    sizes::register(suite);
 
-/// The values go on from the target into a table like the source's.
-fn there_and_back(link: Link, types: &[Extremes]) {
-    let back =
-        Link { source: link.target, target: &Database::create(link.source.engine()), ..link };
-    create_extremes(back.target, types);
-    assert_arrive(&[link, back], types);
+    let postgres = || Directions::only(Engine::Postgres, Engine::Postgres);
+    suite.story("own_types_stay_where_they_exist", postgres(), own_types_stay_where_they_exist);
+    suite.story("settings_do_not_change_text", postgres(), settings_do_not_change_text);
+    for source in [Engine::Mysql, Engine::Mariadb] {
+        let to_family = Directions::out_of(source).targets(|it| it.family() == Family::Mysql);
+        suite.story("mysql_types_stay", to_family, mysql_types_stay);
+    }
+    let to_servers = || Directions::each_target().targets(Engine::is_server);
+    suite.story("v8_one_class", to_servers(), loose::values_of_one_class_keep_it);
+    suite.story("v8_mixed_classes", to_servers(), loose::a_mixed_column_is_text);
+    for source in Engine::ALL {
+        let abroad = Directions::out_of(source).targets(|it| it.family() != source.family());
+        suite.story("documented", abroad, documented::created_types_are_as_documented);
+    }
 }
 
 fn columns(types: &[Extremes]) -> impl Iterator<Item = (String, &Extremes)> {
     types.iter().enumerate().map(|(at, extremes)| (format!("c{at}"), extremes))
 }
 
-fn create_extremes(database: &Database, types: &[Extremes]) {
-    let definitions = columns(types)
-        .map(|(column, extremes)| format!("{column} {} NULL", extremes.declared))
-        .join(", ");
-    database.execute(&format!("CREATE TABLE extremes (id INTEGER PRIMARY KEY, {definitions})"));
-}
+/// One column per type goes to the target, and on into a table like the source's. Each row holds
+/// one value of each type, or NULLs, and then they change places.
+fn there_and_back(link: Link, types: &[Extremes], key: &str) {
+    let (source, engine) = (link.source, link.source.engine());
+    let back = Link { source: link.target, target: &Database::create(engine), ..link };
+    let definitions = columns(types).map(|(column, it)| format!("{column} {} NULL", it.declared));
+    let create = format!("CREATE TABLE extremes (id INTEGER {key}, {})", definitions.format(", "));
+    for database in [source, back.target] {
+        define_own_types(database);
+        database.execute(&create);
+    }
 
-/// One column per type, sent down a chain of links. Each row holds all low values, all high values
-/// or all NULLs, and then they change places.
-fn assert_arrive(chain: &[Link], types: &[Extremes]) {
-    let source = chain[0].source;
-    let write = |id: usize, end: Option<usize>| {
-        let values = columns(types)
-            .map(|(column, it)| format!("{column} = {}", it.literal(end, source.engine())))
-            .join(", ");
-        source.execute(&format!("UPDATE extremes SET {values} WHERE id = {id}"));
-    };
-    create_extremes(source, types);
-    source.execute("INSERT INTO extremes (id) VALUES (0), (1), (2)");
-
-    for ends in [[Some(0), Some(1), None], [Some(1), None, Some(0)]] {
-        ends.into_iter().enumerate().for_each(|(id, end)| write(id, end));
-        assert_holds(source, types, ends);
-        for link in chain {
-            link.sync().assert_changed(3, 0);
-            assert_holds(link.target, types, ends);
-            link.assert_settled();
+    let mut ends = (0..types[0].values.len()).map(Some).chain([None]).collect_vec();
+    let count = ends.len() as u64;
+    for deleted in [0, if key.is_empty() { count } else { 0 }] {
+        let rows = ends.iter().enumerate().map(|(id, end)| {
+            format!("({id}, {})", types.iter().map(|it| it.literal(*end, engine)).format(", "))
+        });
+        source.execute(&format!(
+            "DELETE FROM extremes; INSERT INTO extremes VALUES {}",
+            rows.format(", ")
+        ));
+        assert_holds(source, types, &ends);
+        for leg in [link, back] {
+            leg.sync().assert_changed(count, deleted);
+            assert_holds(leg.target, types, &ends);
+            leg.assert_settled();
         }
+        ends.rotate_left(1);
     }
 }
 
-fn assert_holds(database: &Database, types: &[Extremes], ends: [Option<usize>; 3]) {
+fn assert_holds(database: &Database, types: &[Extremes], ends: &[Option<usize>]) {
     let engine = database.engine();
     for (column, extremes) in columns(types) {
         let query = format!("SELECT id, {} FROM extremes", extremes.reading(&column, engine));
         let expected =
-            (0..).zip(ends).map(|(id, end)| format!("{id} | {}", extremes.shown(end, engine)));
+            (0..).zip(ends).map(|(id, end)| format!("{id} | {}", extremes.shown(*end, engine)));
         let declared = extremes.declared;
-        assert_eq!(database.rows(&query), expected.collect_vec(), "{declared} on {engine:?}");
+        assert_eq!(
+            database.rows(&query),
+            expected.sorted().collect_vec(),
+            "{declared} on {engine:?}"
+        );
     }
+}
+
+/// Each type that the source allows as a key gets a table, in which one row changes and one goes.
+fn as_keys(link: Link, types: &[Extremes]) {
+    let engine = link.source.engine();
+    let back = Link { source: link.target, target: &Database::create(engine), ..link };
+    [link.source, back.target].into_iter().for_each(define_own_types);
+    let (session, mut tables) = (link.source.session(), Vec::new());
+    for (table, it) in columns(types) {
+        let create =
+            format!("CREATE TABLE {table} (k {} NOT NULL PRIMARY KEY, n INTEGER)", it.declared);
+        let [low, high] = [0, 1].map(|end| it.literal(Some(end), engine));
+        if session.try_execute(&create).is_ok() {
+            back.target.execute(&create);
+            session.execute(&format!("INSERT INTO {table} VALUES ({low}, 0), ({high}, 1)"));
+            tables.push((table, it));
+        }
+    }
+    let count = tables.len() as u64;
+    assert!(count > 10, "only {tables:?} can be keys");
+    for leg in [link, back] {
+        leg.sync().assert_changed(2 * count, 0);
+    }
+
+    for (table, _) in &tables {
+        session.execute(&format!("DELETE FROM {table} WHERE n = 0; UPDATE {table} SET n = 2"));
+    }
+    for leg in [link, back] {
+        leg.sync().assert_changed(count, count);
+        let engine = leg.target.engine();
+        for (table, it) in &tables {
+            let query = format!("SELECT {}, n FROM {table}", it.reading("k", engine));
+            leg.target.assert_rows(&query, &[&format!("{} | 2", it.shown(Some(1), engine))]);
+        }
+    }
+}
+
+fn own_types_stay_where_they_exist(link: Link) {
+    define_own_types(link.source);
+    link.source.execute(
+        "CREATE TABLE kinds (a mood DEFAULT 'sad', b mood[], c visit, d code, e host, f int[] DEFAULT '{}')",
+    );
+    link.target.execute("CREATE TYPE mood AS ENUM ('sad'); CREATE DOMAIN code AS varchar(2)");
+
+    link.sync();
+    link.target.assert_rows(
+        "INSERT INTO kinds DEFAULT VALUES RETURNING a, f, pg_typeof(a), pg_typeof(b), pg_typeof(c),
+         pg_typeof(d), pg_typeof(e), pg_typeof(f)",
+        &["sad | {} | mood | mood[] | text | character varying | inet | integer[]"],
+    );
+}
+
+fn settings_do_not_change_text(link: Link) {
+    let name = link.source.rows("SELECT current_database()").remove(0);
+    link.source.execute(&format!(
+        "ALTER DATABASE {name} SET TimeZone = 'Asia/Tokyo';
+         ALTER DATABASE {name} SET IntervalStyle = sql_standard;
+         ALTER DATABASE {name} SET bytea_output = escape;
+         CREATE TABLE stays (during tstzrange, pauses interval[], marks bytea[]);
+         INSERT INTO stays SELECT '[2024-06-01 20:00+00,)', '{{-1 day +1 hour}}', '{{a}}'
+         FROM generate_series(1, 2);
+         CREATE VIEW days AS SELECT *, lower(during)::date AS day FROM stays"
+    ));
+    let link = link.with("--table days");
+
+    link.sync();
+    let row = r#"["2024-06-01 20:00:00+00",) | {"-1 days +01:00:00"} | {"\\x61"} | 2024-06-02"#;
+    link.target.assert_rows("SELECT * FROM days", &[row; 2]);
+    link.sync().assert_changed(0, 0);
+}
+
+fn mysql_types_stay(link: Link) {
+    link.source.execute(
+        r"CREATE TABLE kinds (
+            a VARCHAR(3000) CHARSET latin1 PRIMARY KEY, b ENUM('x', 'it''s', 'a\b') DEFAULT 'x',
+            c SET('x', 'y'), d CHAR(3), e TINYTEXT, f MEDIUMBLOB, g POINT, h TIME(2), i YEAR,
+            j BIT(5) DEFAULT 3, k DECIMAL(5, 2) UNSIGNED, l VARCHAR(15000), m TIMESTAMP NULL)",
+    );
+    link.sync();
+
+    let types = "SELECT column_name, IF(data_type = 'year', '', column_type), character_set_name
+                 FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = 'kinds'";
+    assert_eq!(link.target.rows(types), link.source.rows(types));
 }
 
 fn v3_text_that_needs_escaping(link: Link) {

@@ -22,9 +22,13 @@ const SETTINGS: &str = "
         lock_wait_timeout = 60, net_write_timeout = 86400, wait_timeout = 2147483;
     SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
 
-/// MySQL sorts an index in 1 MB by default, and builds it a quarter faster in 16. Others lack the setting.
-const INDEX_SORT: &str =
-    "/*!80027 SET innodb_ddl_buffer_size = GREATEST(@@innodb_ddl_buffer_size, 16777216) */";
+/// Settings that a server may lack, or keep from this login.
+const WHERE_ALLOWED: [&str; 2] = [
+    // MySQL sorts an index in 1 MB by default, and builds it a quarter faster in 16.
+    "/*!80027 SET innodb_ddl_buffer_size = GREATEST(@@innodb_ddl_buffer_size, 16777216) */",
+    // Otherwise InnoDB refuses a table of 200 text columns, however short their values are.
+    "SET innodb_strict_mode = OFF",
+];
 
 pub(crate) struct Connector {
     pub url: ServerUrl,
@@ -89,9 +93,12 @@ impl Connector {
         let opened = opened.map_err(|_| refused(&self.url, Refusal::Silence, ""))?;
         let mut connection = MysqlConnection::new(opened.map_err(|cause| self.refusal(&cause))?);
         answered(&self.url, connection.run(SETTINGS)).await?;
-        answered(&self.url, connection.run(INDEX_SORT))
-            .await
-            .or_else(|error| if error.kind() == ErrorKind::Failed { Ok(()) } else { Err(error) })?;
+        for setting in WHERE_ALLOWED {
+            match answered(&self.url, connection.run(setting)).await {
+                Err(error) if error.kind() != ErrorKind::Failed => return Err(error),
+                _ => {}
+            }
+        }
         Ok(connection)
     }
 

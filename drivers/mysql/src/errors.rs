@@ -44,6 +44,9 @@ pub(crate) fn error(cause: sqlx::Error) -> Error {
                 .with_kind(ErrorKind::Refused)
                 .with_hint("correct the row in the source, or alter the target's table")
         }
+        Some(1118) => error.with_hint(
+            "sync fewer columns; short values fit if the login has SESSION_VARIABLES_ADMIN",
+        ),
         Some(1044 | 1142 | 1143 | 1227) => error.with_hint(
             "grant that right to the login, or leave the table out with --exclude-table",
         ),

@@ -1,18 +1,19 @@
 //! The types of each family of engines, each with a low and a high value.
 
-use rowtide_tests::{Engine, Family};
+use rowtide_tests::{Database, Engine, Family};
 
-use self::Kind::{Float, Hex, Instant, Money, Plain, Spatial, Unicode};
+use self::Kind::{Bits, Float, Hex, Instant, Interval, Money, Plain, Spatial, Unicode};
 
-/// A type and two of its values, spelled as they read back. An *end* picks one of them, or NULL.
+/// A type and some of its values, spelled as they read back. An *end* picks one of them, or NULL.
+#[derive(Debug)]
 pub struct Extremes {
     pub declared: &'static str,
-    values: [&'static str; 2],
-    kind: Kind,
+    pub values: Vec<String>,
+    pub kind: Kind,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Kind {
     /// Written in quotes, and the same on every engine.
     Plain,
     /// Written as `X'00ff'` or `0x00ff`.
@@ -21,7 +22,11 @@ enum Kind {
     Float,
     /// In UTC, and shown with its offset where the engine keeps one.
     Instant,
-    /// Read from SQL Server as a decimal, since tiberius would make a double of it.
+    /// Written and read as a number.
+    Bits,
+    /// Read as months, days and seconds.
+    Interval,
+    /// Read as a decimal, since tiberius would make a double of it, and PostgreSQL add a currency.
     Money,
     /// Read from SQL Server as `nvarchar`, since tiberius cannot decode it.
     Unicode,
@@ -31,7 +36,7 @@ enum Kind {
 
 impl Extremes {
     pub fn literal(&self, end: Option<usize>, engine: Engine) -> String {
-        match end.map(|end| self.values[end]) {
+        match end.map(|end| &self.values[end]) {
             None => "NULL".to_owned(),
             Some(value) if matches!(self.kind, Hex | Spatial) => {
                 match (engine, value.trim_start_matches(r"\x")) {
@@ -39,14 +44,18 @@ impl Extremes {
                     (_, digits) => format!("X'{digits}'"),
                 }
             }
-            Some(value) => format!("{{N}}'{value}'"),
+            Some(value) if self.kind == Bits => value.clone(),
+            Some(value) => format!("{{N}}'{}'", value.replace('\'', "''")),
         }
     }
 
     pub fn reading(&self, column: &str, engine: Engine) -> String {
         let read_as = match (self.kind, engine) {
             (Float, _) => "{double}",
-            (Money, Engine::Mssql) => "decimal(19, 4)",
+            (Money, Engine::Mssql | Engine::Postgres) => "decimal(23, 4)",
+            (Money, Engine::Sqlite) => return format!("rtrim({column}, '0')"),
+            (Bits, Engine::Mysql | Engine::Mariadb) => "UNSIGNED",
+            (Interval, Engine::Postgres) => return INTERVAL_PARTS.replace('?', column),
             (Unicode, Engine::Mssql) => "nvarchar(4000)",
             (Spatial, Engine::Mssql) => "varbinary(max)",
             _ => return column.to_owned(),
@@ -61,14 +70,32 @@ impl Extremes {
     }
 }
 
-pub fn of(family: Family) -> Vec<Extremes> {
-    let own = match family {
-        Family::Sqlite => [OUTSIDE_MSSQL, SQLITE],
-        Family::Mssql => [&[], MSSQL],
-        Family::Mysql => [OUTSIDE_MSSQL, MYSQL],
-        Family::Postgres => [OUTSIDE_MSSQL, POSTGRES],
+const INTERVAL_PARTS: &str = "
+    'P' || extract(year FROM ?) * 12 + extract(month FROM ?) || 'M' || extract(day FROM ?) || 'DT'
+    || extract(hour FROM ?) * 3600 + extract(minute FROM ?) * 60 + extract(second FROM ?) || 'S'";
+
+pub fn of(engine: Engine) -> Vec<Extremes> {
+    let own: &[_] = match engine {
+        Engine::Sqlite => &[OUTSIDE_MSSQL, SQLITE],
+        Engine::Mssql => &[MSSQL],
+        Engine::Mysql => &[OUTSIDE_MSSQL, MYSQL],
+        Engine::Mariadb => &[OUTSIDE_MSSQL, MYSQL, MARIADB],
+        Engine::Postgres => &[OUTSIDE_MSSQL, POSTGRES],
     };
-    STANDARD.iter().chain(own.into_iter().flatten()).map(Extremes::from).collect()
+    STANDARD.iter().chain(own.iter().copied().flatten()).map(Extremes::from).collect()
+}
+
+/// Creates the types that are not built in.
+pub fn define_own_types(database: &Database) {
+    if database.engine() == Engine::Postgres {
+        database.execute(
+            "CREATE TYPE mood AS ENUM ('sad', 'it''s ok');
+             CREATE TYPE visit AS (who text, at timestamptz);
+             CREATE TYPE floatrange AS RANGE (subtype = float8);
+             CREATE DOMAIN code AS varchar(3) CHECK (VALUE <> '');
+             CREATE DOMAIN host AS inet",
+        );
+    }
 }
 
 /// Types of SQL Server that make the journey to another engine and back together.
@@ -91,7 +118,7 @@ type Row = (&'static str, Kind, &'static str, &'static str);
 
 impl From<&Row> for Extremes {
     fn from(&(declared, kind, low, high): &Row) -> Self {
-        Self { declared, values: [low, high], kind }
+        Self { declared, values: vec![low.into(), high.into()], kind }
     }
 }
 
@@ -159,11 +186,46 @@ const MYSQL: &[Row] = &[
     ("VARBINARY(4)", Hex, r"\x", r"\x00ff5c27"),
     ("BLOB", Hex, r"\x", r"\x00ff5c27"),
     ("YEAR", Plain, "1901", "2155"),
+    ("BIT(1)", Bits, "0", "1"),
+    ("BIT(9)", Bits, "0", "511"),
+    ("BIT(64)", Bits, "0", "18446744073709551615"),
+    ("INT(5) UNSIGNED ZEROFILL", Bits, "0", "4294967295"),
+    ("FLOAT(7, 2)", Float, "-1.5", "99999.75"),
+    (r"ENUM('2', '1', 'it''s', 'a\b', '')", Plain, "1", r"a\b"),
+    ("ENUM('🙂', '🙁')", Plain, "🙂", "🙁"),
+    ("SET('a', 'b', 'c')", Plain, "", "a,c"),
+    ("TINYTEXT CHARSET latin1", Plain, "", "€ßÿ"),
+    ("VARCHAR(1000) CHARSET ascii", Plain, "", "?~"),
+    ("VARCHAR(3) CHARSET cp1251", Plain, "", "Жё?"),
+    ("CHAR(3) CHARSET sjis", Plain, "", r"表\ｱ"),
+    ("VARCHAR(3) CHARSET gbk", Plain, "", "汉字"),
+    ("VARCHAR(3) CHARSET ucs2", Plain, "", "Ωж"),
+    ("VARCHAR(3) CHARSET utf16", Plain, "", "Ω😀"),
+    ("MEDIUMTEXT CHARSET utf32", Plain, "", "Ω😀"),
+    // The SRID, then well-known binary.
+    (
+        "POINT",
+        Hex,
+        r"\x00000000010100000000000000000008400000000000001040",
+        r"\xe6100000010100000000000000008066400000000000805640",
+    ),
+    (
+        "GEOMETRY",
+        Hex,
+        r"\x00000000010700000000000000",
+        r"\x000000000102000000020000009a9999999999b93f000000000000000000000000000008400000000000001040",
+    ),
     ("TIME", Plain, "-838:59:59", "838:59:59"),
     ("TIME(6)", Plain, "-00:00:00.000001", "23:59:59.999999"),
     ("DATETIME", Plain, "1000-01-01 00:00:00", "9999-12-31 23:59:59"),
     ("DATETIME(6)", Plain, "1000-01-01 00:00:00.000001", "9999-12-31 23:59:59.999999"),
     ("TIMESTAMP(6)", Instant, "1970-01-01 00:00:01", "2038-01-19 03:14:07.999999"),
+];
+
+const MARIADB: &[Row] = &[
+    ("INET4", Plain, "0.0.0.0", "255.255.255.255"),
+    ("INET6", Plain, "::", "2001:db8::ff00:42:8329"),
+    ("UUID", Plain, "00000000-0000-0000-0000-000000000000", "123e4567-e89b-12d3-a456-426655440000"),
 ];
 
 const POSTGRES: &[Row] = &[
@@ -173,8 +235,8 @@ const POSTGRES: &[Row] = &[
     (
         "numeric",
         Plain,
-        "-0.000000000000000000000000000001",
-        "99999999999999999999999999999999999.999999999999999999999999999999",
+        "-0.0000000000000000000000000000000000000001",
+        "9999999999999999999999999999999999999999.9999999999999999999999999999999999999999",
     ),
     ("bytea", Plain, r"\x", r"\x00ff5c27"),
     ("uuid", Plain, "00000000-0000-0000-0000-000000000000", "ffffffff-ffff-ffff-ffff-ffffffffffff"),
@@ -183,6 +245,49 @@ const POSTGRES: &[Row] = &[
     ("time", Plain, "00:00:00", "23:59:59.999999"),
     ("timestamp", Plain, "0001-01-01 00:00:00", "9999-12-31 23:59:59.999999"),
     ("timestamptz", Instant, "1000-01-01 00:00:00", "9999-12-31 23:59:59.999999"),
+    ("interval", Interval, "P-14M3DT-0.000001S", "P2147483647M2147483647DT3600.500000S"),
+    ("interval(3)", Interval, "P0M1DT0.001000S", "P1M0DT0.000000S"),
+    ("interval year to month", Interval, "P-1M0DT0.000000S", "P14M0DT0.000000S"),
+    ("money", Money, "-92233720368547758.08", "92233720368547758.07"),
+    ("numeric(3, -2)", Plain, "-99900", "100"),
+    ("oid", Plain, "0", "4294967295"),
+    ("timetz", Plain, "00:00:00+15:59", "24:00:00-15:59"),
+    ("bit(3)", Plain, "000", "101"),
+    ("varbit", Plain, "", "0010"),
+    ("inet", Plain, "10.0.0.1", "2001:db8::1/64"),
+    ("cidr", Plain, "10.0.0.1/32", "::/0"),
+    ("macaddr", Plain, "00:00:00:00:00:00", "08:00:2b:01:02:03"),
+    ("macaddr8", Plain, "00:00:00:00:00:00:00:00", "08:00:2b:01:02:03:04:05"),
+    ("xml", Plain, "<a></a>", "\n\ntext<b c='1'>Ω &amp; 😀</b>"),
+    ("point", Plain, "(0.1,-1e+300)", "(NaN,Infinity)"),
+    ("line", Plain, "{1,-1,0}", "{0,1,0.30000000000000004}"),
+    ("lseg", Plain, "[(0,0),(0,0)]", "[(1,2),(3,4)]"),
+    ("box", Plain, "(2,2),(0,0)", "(4,1),(0,0)"),
+    ("path", Plain, "[(0,0),(1,1)]", "((0,0),(1,1))"),
+    ("polygon", Plain, "((0,0))", "((0,0),(1,1),(2,0))"),
+    ("circle", Plain, "<(0,0),1>", "<(1,1),1>"),
+    ("tsvector", Plain, "", "'a':1A,3 'it''s'"),
+    ("tsquery", Plain, "'a'", "'a':* & !( 'b' <-> 'c' )"),
+    ("jsonpath", Plain, "$", r#"$."a"[*]?(@ > 1)"#),
+    ("pg_lsn", Plain, "0/0", "FFFFFFFF/FFFFFFFF"),
+    ("pg_snapshot", Plain, "1:1:", "10:20:10,14"),
+    ("regtype", Plain, "integer", "character varying"),
+    (r#""char""#, Plain, "", r"\377"),
+    ("name", Plain, "", "Ωmega"),
+    ("bigint[]", Plain, "{}", "[0:1][1:2]={{1,NULL},{3,4}}"),
+    ("varchar(4)[]", Plain, r#"{"",NULL,"NULL"}"#, r#"{"a,\"\\",😀}"#),
+    ("bytea[]", Plain, "{}", r#"{"\\x00ff"}"#),
+    ("timestamptz[]", Plain, "{infinity}", r#"{"2024-06-01 12:00:00.5+00"}"#),
+    ("int4range", Plain, "empty", "[1,)"),
+    ("daterange", Plain, "(,)", r#"["0044-03-15 BC",infinity]"#),
+    ("tstzrange", Plain, "empty", r#"["2024-06-01 12:00:00+00",)"#),
+    ("nummultirange", Plain, "{}", "{[1.50,2],(3,4)}"),
+    ("mood", Plain, "sad", "it's ok"),
+    ("mood[]", Plain, "{}", r#"{sad,"it's ok"}"#),
+    ("visit", Plain, "(,)", r#"("a b","2024-06-01 12:00:00+00")"#),
+    ("floatrange", Plain, "empty", "[0.1,1e+300)"),
+    ("code", Plain, "a", "ΩΩΩ"),
+    ("host", Plain, "10.0.0.1", "::1"),
 ];
 
 pub const MSSQL_GROUPS: &[Group] = &[

@@ -106,6 +106,7 @@ fn text(row: &MySqlRow, column: usize) -> Result<Option<String>> {
     Ok(Some(match of.name() {
         "FLOAT" | "DOUBLE" => float_text(cell.parse()?),
         "DECIMAL" | "TIME" | "DATETIME" | "TIMESTAMP" => trim_fraction(&cell),
+        "GEOMETRY" => bytes_text(bytes),
         name if !is_text && (name.ends_with("BLOB") || name.ends_with("BINARY")) => {
             bytes_text(bytes)
         }
