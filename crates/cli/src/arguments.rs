@@ -1,22 +1,28 @@
 //! The command line.
 
-use std::num::NonZeroUsize;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use clap::{Args, Parser};
-use rowtide::{Deletes, Every, Options};
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
+use rowtide::Options;
 
+use crate::settings::{self, Setting};
 use crate::{Status, terminal};
+
+pub const CONFIG: &str = "rowtide.toml";
 
 const DATABASES: &str = "\
 A database is one of:
   sqlite:PATH
-  postgres://USER:PASSWORD@HOST:PORT/DATABASE
+  postgres://USER:PASSWORD@HOST:PORT/DATABASE  (or a libpq or JDBC string)
   mysql://USER:PASSWORD@HOST:PORT/DATABASE     (or mariadb://)
   mssql://USER:PASSWORD@HOST:PORT/DATABASE     (or an ADO.NET, ODBC or JDBC string)
   env:NAME                                     the URL in an environment variable
 
-Exit status: 0 done, 1 differences found, 2 wrong usage, 3 failed or refused.";
+An option that takes a TABLE can be repeated. TABLE is a name or a glob, and without it the option is for
+every table. Put a name that holds : = or , in double quotes.
+
+Exit status: 0 done, 1 differences or skipped rows, 2 wrong usage, 3 failed or refused.";
 
 /// Keeps tables in sync between databases, with nothing but SELECT on the source
 #[derive(Parser)]
@@ -27,33 +33,54 @@ pub enum Command {
     Sync(Sync),
     /// Compare whole rows and list the differences; never writes
     #[command(after_help = DATABASES)]
+    #[command(mut_args(|it| { let is_idle = it.get_long().is_some_and(|it| ONLY_FOR_SYNC.contains(&it)); it.hide(is_idle) }))]
     Verify(Shared),
+    /// Write a starting configuration file, with no password in it
+    #[command(after_help = DATABASES)]
+    Init(Init),
+    /// Remove rowtide's state from a target, and keep the rows
+    #[command(after_help = DATABASES)]
+    Forget(Forget),
 }
+
+/// `verify` takes these too, so that one file or list of options serves both commands.
+const ONLY_FOR_SYNC: [&str; 10] = [
+    "adopt",
+    "audit-every",
+    "bad-rows",
+    "compare-every",
+    "cursor",
+    "full",
+    "lookback",
+    "max-deletes",
+    "replace-source",
+    "type",
+];
 
 #[derive(Args)]
 pub struct Shared {
     /// The database to read
-    pub source: String,
+    #[arg(requires = "target")]
+    pub source: Option<String>,
     /// The database that is to hold the same rows
-    pub target: String,
-    /// Only this table or view, or the tables that match this glob; repeatable [default: every table]
-    #[arg(long = "table", value_name = "NAME")]
-    tables: Vec<String>,
-    /// Leave out this table, or those that match this glob; repeatable
-    #[arg(long = "exclude-table", value_name = "NAME")]
-    exclude_tables: Vec<String>,
-    /// Whether rows that left the source leave the target [default: apply, or as adopted]
-    #[arg(long, value_name = "apply|keep", value_parser = deletes)]
-    deletes: Option<Deletes>,
-    /// A timestamp column that every write sets; without TABLE, for each table that has it; repeatable
-    #[arg(long = "cursor", value_name = "[TABLE:]COLUMN")]
-    cursors: Vec<String>,
-    /// How far a timestamp cursor stays behind the source's clock, at least 1s [default: 5s]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    lookback: Option<Duration>,
-    /// How many tables or pieces to work on at once [default: 4]
-    #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
+    pub target: Option<String>,
+    /// Read links and options from this file; rowtide.toml if no database is named
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Only this link of the file; repeatable
+    #[arg(long = "link", value_name = "NAME")]
+    pub links: Vec<String>,
+    #[command(flatten)]
+    options: Options,
+    /// The same options as they were written, to follow those of a file.
+    #[arg(skip)]
+    pub settings: Vec<Setting>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args, Default, Clone, Copy)]
+pub struct Output {
     /// Print one JSON object instead of text
     #[arg(long)]
     pub json: bool,
@@ -65,33 +92,44 @@ pub struct Shared {
 #[derive(Args)]
 pub struct Sync {
     #[command(flatten)]
-    shared: Shared,
-    /// How often to check keys and stamps, which finds deletes and late commits [default: each run]
-    #[arg(long, value_name = "DURATION|never", value_parser = every)]
-    audit_every: Option<Every>,
-    /// How often to compare whole rows of tables that have a cursor [default: 24h]
-    #[arg(long, value_name = "DURATION|never", value_parser = every)]
-    compare_every: Option<Every>,
-    /// Compare whole rows now
-    #[arg(long)]
-    full: bool,
-    /// Take over target tables that already hold rows; needs --deletes, which is then remembered
-    #[arg(long)]
-    adopt: bool,
-    /// Take over target tables that a different source feeds
-    #[arg(long)]
-    replace_source: bool,
-    /// Delete at most N rows from a table [default: half of it, or 100]
-    #[arg(long, value_name = "N")]
-    max_deletes: Option<u64>,
+    pub shared: Shared,
     /// Show the plan and write nothing
     #[arg(long)]
     pub dry_run: bool,
 }
 
+#[derive(Args)]
+pub struct Init {
+    /// The database to read
+    pub source: String,
+    /// The database that is to hold the same rows
+    pub target: String,
+    /// The file to write, which must not exist
+    #[arg(long, value_name = "FILE", default_value = CONFIG)]
+    pub config: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Forget {
+    /// The database that holds the state
+    pub target: String,
+    /// Only this table of the target, or those that match this glob; repeatable
+    #[arg(long = "table", value_name = "NAME")]
+    pub tables: Vec<String>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
 /// The command, or the status to exit with once help or an error has been shown.
 pub fn parse() -> Result<Command, Status> {
-    Command::try_parse().map_err(|error| {
+    let parsed = Command::command().try_get_matches().and_then(|matches| {
+        let mut command = Command::from_arg_matches(&matches)?;
+        if let Command::Sync(Sync { shared, .. }) | Command::Verify(shared) = &mut command {
+            shared.settings = matches.subcommand().map(|(_, it)| given(it)).unwrap_or_default();
+        }
+        Ok(command)
+    });
+    parsed.map_err(|error| {
         if !error.use_stderr() {
             let _ = error.print();
             return Status::Done;
@@ -112,45 +150,24 @@ pub fn parse() -> Result<Command, Status> {
     })
 }
 
+fn given(matches: &ArgMatches) -> Vec<Setting> {
+    let definition = settings::definition();
+    let given = definition.get_arguments().filter(|argument| {
+        matches.value_source(argument.get_id().as_str()) == Some(ValueSource::CommandLine)
+    });
+    let uses = given.flat_map(|argument| {
+        let values = matches.get_raw(argument.get_id().as_str()).into_iter().flatten();
+        values.map(move |value| Setting::new(argument, value.to_string_lossy().into(), None))
+    });
+    uses.collect()
+}
+
 impl Command {
-    pub fn shared(&self) -> &Shared {
+    pub fn output(&self) -> Output {
         match self {
-            Self::Sync(Sync { shared, .. }) | Self::Verify(shared) => shared,
+            Self::Sync(Sync { shared, .. }) | Self::Verify(shared) => shared.output,
+            Self::Forget(forget) => forget.output,
+            Self::Init(_) => Output::default(),
         }
     }
-
-    pub fn options(&self) -> Options {
-        let (shared, default) = (self.shared(), Options::default());
-        let options = Options {
-            tables: shared.tables.clone(),
-            exclude_tables: shared.exclude_tables.clone(),
-            deletes: shared.deletes,
-            cursors: shared.cursors.clone(),
-            lookback: shared.lookback.unwrap_or(default.lookback),
-            jobs: shared.jobs.unwrap_or(default.jobs),
-            ..default
-        };
-        let Self::Sync(sync) = self else { return options };
-        Options {
-            audit_every: sync.audit_every.unwrap_or(options.audit_every),
-            compare_every: sync.compare_every.unwrap_or(options.compare_every),
-            full: sync.full,
-            adopt: sync.adopt,
-            replace_source: sync.replace_source,
-            max_deletes: sync.max_deletes,
-            ..options
-        }
-    }
-}
-
-fn deletes(text: &str) -> Result<Deletes, &'static str> {
-    serde_json::from_value(text.into()).or(Err("write apply or keep"))
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(text).or(Err("write a number with its unit, such as 30s, 5m or 24h"))
-}
-
-fn every(text: &str) -> Result<Every, &'static str> {
-    if text == "never" { Ok(Every::Never) } else { duration(text).map(Every::Interval) }
 }

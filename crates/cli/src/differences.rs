@@ -1,74 +1,49 @@
-//! Shows what `verify` finds, as it finds it, so that no number of differences fills the memory.
-
-use std::io::Write;
+//! Shows what `verify` finds, as it finds it.
 
 use indicatif::HumanCount;
 use itertools::Itertools;
 use rowtide::{Difference, DifferenceKind, TableVerdict, VerifyReport};
 
 use crate::Status;
-use crate::terminal::{self, count, say, to_json};
+use crate::terminal::{self, count, say};
 
-pub struct Listing {
-    is_json: bool,
-    listed: u64,
+pub fn show(difference: &Difference) {
+    let key =
+        difference.key.iter().map(|(name, value)| format!("{name} = {}", brief(value, false)));
+    let row = format!("{}, row ({})", difference.table, key.format(", "));
+    match difference.kind {
+        DifferenceKind::Missing => say(&format!("{row}: missing from the target")),
+        DifferenceKind::Extra => say(&format!("{row}: extra in the target")),
+        DifferenceKind::Changed => difference.columns.iter().for_each(|column| {
+            let (source, target) = (brief(&column.source, true), brief(&column.target, true));
+            say(&format!(
+                "{row}: column \"{}\" is {source} in the source, {target} in the target",
+                column.name
+            ));
+        }),
+    }
 }
 
-impl Listing {
-    pub fn new(is_json: bool) -> Self {
-        Self { is_json, listed: 0 }
+pub fn show_totals(VerifyReport { tables }: &VerifyReport) {
+    if tables.iter().any(|it| it.target_rows.is_some() && it.missing + it.extra + it.changed > 0) {
+        say("");
     }
-
-    pub fn add(&mut self, difference: &Difference) {
-        self.listed += 1;
-        if self.is_json {
-            let before = if self.listed == 1 { r#"{"differences":["# } else { "," };
-            let _ = write!(std::io::stdout(), "{before}{}", to_json(difference));
-            return;
-        }
-        let key = difference
-            .key
-            .iter()
-            .map(|(name, value)| format!("{name} = {}", brief(value, false)))
-            .join(", ");
-        let row = format!("{}, row ({key})", difference.table);
-        match difference.kind {
-            DifferenceKind::Missing => say(&format!("{row}: missing from the target")),
-            DifferenceKind::Extra => say(&format!("{row}: extra in the target")),
-            DifferenceKind::Changed => difference.columns.iter().for_each(|column| {
-                let (source, target) = (brief(&column.source, true), brief(&column.target, true));
-                say(&format!(
-                    "{row}: column \"{}\" is {source} in the source, {target} in the target",
-                    column.name
-                ));
-            }),
-        }
+    let header = ["table", "source", "target", "missing", "extra", "changed", "result"];
+    terminal::table(header, 1..6, tables.iter().map(row).collect());
+    for table in tables.iter().filter(|table| !table.uncovered.is_empty()) {
+        say(&format!("note: {}: not compared: {}", table.name, table.uncovered.join(", ")));
     }
+    let equal = tables.iter().filter(|table| table.is_equal()).count();
+    say(&format!("{equal} of {} equal", count(tables.len(), "table")));
+}
 
-    pub fn finish(self, report: &VerifyReport) -> Status {
-        let unequal = report.tables.iter().filter(|table| !table.is_equal()).count();
-        if self.is_json {
-            let before = if self.listed == 0 { r#"{"differences":["# } else { "" };
-            let _ =
-                writeln!(std::io::stdout(), r#"{before}],"tables":{}}}"#, to_json(&report.tables));
-        } else {
-            if self.listed > 0 {
-                say("");
-            }
-            let header = ["table", "source", "target", "missing", "extra", "changed", "result"];
-            terminal::table(header, 1..6, report.tables.iter().map(row).collect());
-            say(&format!(
-                "{} of {} equal",
-                report.tables.len() - unequal,
-                count(report.tables.len(), "table")
-            ));
-        }
-        terminal::errors(report.tables.iter().filter_map(|table| table.error.as_ref()));
-        match unequal {
-            _ if report.tables.iter().any(|table| table.error.is_some()) => Status::Failed,
-            0 => Status::Done,
-            _ => Status::Differences,
-        }
+/// Shows the errors, and returns the status.
+pub fn conclude(VerifyReport { tables }: &VerifyReport) -> Status {
+    terminal::errors(tables.iter().filter_map(|table| table.error.as_ref()));
+    match tables.iter().all(TableVerdict::is_equal) {
+        _ if tables.iter().any(|table| table.error.is_some()) => Status::Failed,
+        true => Status::Done,
+        false => Status::Differences,
     }
 }
 

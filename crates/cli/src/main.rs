@@ -1,26 +1,32 @@
 //! The `rowtide` command: reads its arguments, calls the library, and shows the result.
 
 mod arguments;
+mod config;
 mod differences;
+mod document;
+mod init;
+mod jobs;
 mod plan;
 mod progress;
+mod settings;
 mod summary;
 mod terminal;
 
 use std::process::ExitCode;
 
-use rowtide::{Error, ErrorKind, Link, Result};
+use rowtide::{Error, ErrorKind, Link, Location, Result};
 
-use crate::arguments::{Command, Shared};
-use crate::differences::Listing;
+use crate::arguments::{Command, Forget, Sync};
+use crate::document::Document;
+use crate::jobs::Job;
 use crate::progress::Bars;
 
 /// The client libraries allocate for each row.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// The exit statuses of the contract.
-#[derive(Debug, Clone, Copy)]
+/// The exit statuses of the contract. Of several links, the highest counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
     Done = 0,
     Differences = 1,
@@ -33,11 +39,15 @@ fn main() -> ExitCode {
         Ok(command) => command,
         Err(status) => return ExitCode::from(status as u8),
     };
-    let is_json = command.shared().json;
+    let output = command.output();
+    if output.verbose {
+        terminal::log_to_stderr();
+    }
+    let mut document = output.json.then(|| Document::begin(matches!(command, Command::Verify(_))));
     let outcome = tokio::runtime::Runtime::new().map_err(|e| Error::failed(e.to_string())).and_then(|runtime| {
         let outcome = runtime.block_on(async {
             tokio::select! {
-                outcome = run(command) => outcome,
+                outcome = run(&command, &mut document) => outcome,
                 Ok(()) = tokio::signal::ctrl_c() => {
                     Err(Error::failed("interrupted").with_hint("run again to carry on from the last commit"))
                 }
@@ -46,33 +56,87 @@ fn main() -> ExitCode {
         runtime.shutdown_timeout(std::time::Duration::from_millis(500));
         outcome
     });
-    let status = outcome.unwrap_or_else(|error| {
-        terminal::error(&error, None);
-        if is_json {
-            terminal::json(&serde_json::json!({ "tables": [], "error": error }));
-        }
-        if error.kind() == ErrorKind::Usage { Status::Usage } else { Status::Failed }
-    });
+    let status = outcome.unwrap_or_else(|error| fail(&error, None, &mut document));
+    document.map(Document::end);
     ExitCode::from(status as u8)
 }
 
-async fn run(command: Command) -> Result<Status> {
-    let Shared { source, target, json, verbose, .. } = command.shared();
-    if *verbose {
-        terminal::log_to_stderr();
+fn fail(error: &Error, link: Option<&str>, document: &mut Option<Document>) -> Status {
+    terminal::error(error, None);
+    document.iter_mut().for_each(|document| document.add_error(link, error));
+    if error.kind() == ErrorKind::Usage { Status::Usage } else { Status::Failed }
+}
+
+/// Results go into the document if there is one, and are otherwise printed as text.
+async fn run(command: &Command, document: &mut Option<Document>) -> Result<Status> {
+    let shared = match command {
+        Command::Init(arguments) => return init::run(arguments).await.map(|()| Status::Done),
+        Command::Forget(arguments) => {
+            return forget(arguments, document).await.map(|()| Status::Done);
+        }
+        Command::Sync(Sync { shared, .. }) | Command::Verify(shared) => shared,
+    };
+    let mut worst = Status::Done;
+    for (nth, job) in jobs::of(shared)?.iter().enumerate() {
+        let name = job.name.as_deref();
+        if let (Some(name), None) = (name, &document) {
+            (nth > 0).then(|| terminal::say(""));
+            terminal::say(&format!("link {name}"));
+        }
+        let outcome = run_link(command, job, document).await;
+        worst = worst.max(outcome.unwrap_or_else(|error| fail(&job.blame(error), name, document)));
     }
-    let bars = Bars::new(!*verbose);
-    let link = Link::open(&rowtide::drivers(), source, target, command.options())
-        .await?
-        .on_progress(bars.listener());
-    Ok(match &command {
-        Command::Sync(sync) if sync.dry_run => plan::show(&link.plan().await?, *json),
-        Command::Sync(_) => summary::show(&link.sync().await?, *json),
-        Command::Verify(_) => {
-            let mut listing = Listing::new(*json);
-            let report =
-                link.verify(|difference| bars.suspend(|| listing.add(&difference))).await?;
-            listing.finish(&report)
+    Ok(worst)
+}
+
+async fn run_link(command: &Command, job: &Job, document: &mut Option<Document>) -> Result<Status> {
+    let (name, bars) = (job.name.as_deref(), Bars::new(!command.output().verbose));
+    let link =
+        Link::open(&rowtide::drivers(), &job.source, &job.target, job.options.clone()).await?;
+    let link = link.on_progress(bars.listener());
+    Ok(match command {
+        Command::Sync(Sync { dry_run: true, .. }) => {
+            let plan = link.plan().await?;
+            match document {
+                Some(document) => document.add_tables(name, &plan.tables),
+                None => plan::show(&plan),
+            }
+            plan::conclude(&plan)
+        }
+        Command::Sync(_) => {
+            let report = link.sync().await?;
+            match document {
+                Some(document) => document.add_tables(name, &report.tables),
+                None => summary::show(&report),
+            }
+            summary::conclude(&report)
+        }
+        _ => {
+            let found = |difference| match document {
+                Some(document) => document.add_difference(name, &difference),
+                None => bars.suspend(|| differences::show(&difference)),
+            };
+            let report = link.verify(found).await?;
+            match document {
+                Some(document) => document.add_tables(name, &report.tables),
+                None => differences::show_totals(&report),
+            }
+            differences::conclude(&report)
         }
     })
+}
+
+async fn forget(arguments: &Forget, document: &mut Option<Document>) -> Result<()> {
+    let (location, drivers) = (arguments.target.parse::<Location>()?, rowtide::drivers());
+    let target = drivers.find(&location)?.open_target(&location).await?;
+    let names = rowtide::forget(&*target, &arguments.tables).await?;
+    let entries: Vec<_> = names.iter().map(|name| serde_json::json!({ "name": name })).collect();
+    match document {
+        Some(document) => document.add_tables(None, &entries),
+        None => terminal::say(&format!(
+            "forgot {}; no row was changed",
+            terminal::count(names.len(), "table")
+        )),
+    }
+    Ok(())
 }

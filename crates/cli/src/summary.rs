@@ -7,30 +7,34 @@ use rowtide::{Check, SyncReport, TableReport};
 use crate::Status;
 use crate::terminal::{self, count};
 
-pub fn show(report: &SyncReport, is_json: bool) -> Status {
+pub fn show(report: &SyncReport) {
+    let header = ["table", "method", "check", "read", "written", "deleted", "guarantee"];
+    terminal::table(header, 3..6, report.tables.iter().map(row).collect());
+    let synced = report.tables.iter().filter(|table| table.error.is_none()).collect_vec();
+    for table in &synced {
+        table.notes.iter().for_each(|note| terminal::say(&format!("note: {}: {note}", table.name)));
+    }
+    let total = |number: fn(&TableReport) -> u64| report.tables.iter().map(number).sum::<u64>();
+    let [written, deleted] = [total(|it| it.written), total(|it| it.deleted)].map(HumanCount);
+    let failures = match report.tables.len() - synced.len() {
+        0 => String::new(),
+        failed => format!(", {failed} failed"),
+    };
+    let skipped = match total(|it| it.skipped) {
+        0 => String::new(),
+        rows => format!(" {} skipped (see rowtide_rejects),", HumanCount(rows)),
+    };
+    terminal::say(&format!(
+        "{} in sync{failures}: {written} written, {deleted} deleted,{skipped} in {:.2} s",
+        count(synced.len(), "table"),
+        report.seconds
+    ));
+}
+
+/// Shows the errors, and returns the status.
+pub fn conclude(report: &SyncReport) -> Status {
     let (synced, failed): (Vec<_>, Vec<_>) =
         report.tables.iter().partition(|table| table.error.is_none());
-    if is_json {
-        terminal::json(report);
-    } else {
-        let header = ["table", "method", "check", "read", "written", "deleted", "guarantee"];
-        terminal::table(header, 3..6, report.tables.iter().map(row).collect());
-        for table in &synced {
-            table
-                .notes
-                .iter()
-                .for_each(|note| terminal::say(&format!("note: {}: {note}", table.name)));
-        }
-        let [written, deleted] = [|it: &TableReport| it.written, |it: &TableReport| it.deleted]
-            .map(|number| HumanCount(report.tables.iter().map(number).sum()));
-        let failures =
-            if failed.is_empty() { String::new() } else { format!(", {} failed", failed.len()) };
-        let tables = count(synced.len(), "table");
-        terminal::say(&format!(
-            "{tables} in sync{failures}: {written} written, {deleted} deleted, in {:.2} s",
-            report.seconds
-        ));
-    }
     let cause = |table: &&TableReport| table.error.as_ref().map(ToString::to_string);
     for (_, group) in &failed.iter().copied().sorted_by_key(cause).chunk_by(cause) {
         let group = group.collect_vec();
@@ -39,7 +43,11 @@ pub fn show(report: &SyncReport, is_json: bool) -> Status {
             .as_ref()
             .inspect(|error| terminal::error(error, Some(&aftermath(&group, synced.len()))));
     }
-    if failed.is_empty() { Status::Done } else { Status::Failed }
+    match synced.iter().all(|table| table.skipped == 0) {
+        _ if !failed.is_empty() => Status::Failed,
+        true => Status::Done,
+        false => Status::Differences,
+    }
 }
 
 pub fn check_name(check: Check) -> &'static str {

@@ -6,7 +6,6 @@ use std::io::Write;
 use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
 use rowtide::Error;
-use serde::Serialize;
 
 /// The text with each control character written as an escape.
 pub fn printable(text: &str) -> String {
@@ -25,14 +24,6 @@ pub fn say(line: &str) {
 /// One line on standard error.
 pub fn warn(line: &str) {
     let _ = writeln!(std::io::stderr(), "{}", printable(line));
-}
-
-pub fn json(value: &impl Serialize) {
-    let _ = writeln!(std::io::stdout(), "{}", to_json(value));
-}
-
-pub fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default()
 }
 
 /// A table of results, with the columns in `numbers` aligned to the right.

@@ -62,12 +62,16 @@ impl Companion {
 
 /// Gives `wanted` the companions that its columns need as `designed`, and returns a note on each.
 /// The seventh digit tells two keys apart, so it joins each key that has its column.
-pub(crate) fn add(wanted: &mut Table, designed: &Table) -> Vec<String> {
+pub(crate) fn add(
+    wanted: &mut Table,
+    designed: &Table,
+    may_have: impl Fn(&String) -> bool,
+) -> Vec<String> {
     let (mut notes, mut added) = (Vec::new(), Vec::new());
     for (column, held) in wanted.columns.iter().zip(&designed.columns) {
         for companion in Companion::needed(column.ty, held.ty) {
             let name = companion.name(&column.name);
-            if wanted.column(&name).is_some() {
+            if wanted.column(&name).is_some() || !may_have(&column.name) {
                 continue;
             }
             if companion == Companion::Nanos {

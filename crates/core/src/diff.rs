@@ -68,17 +68,35 @@ pub(crate) async fn diff(
             }
         }
     }
-    let spool = || Spool::new(scratch, mapping.key);
-    let mut diff = Diff {
-        missing: spool(),
-        changed: spool(),
-        extra: spool(),
-        twins: spool(),
-        source_rows,
-        target_rows,
-    };
+    let mut diff = Diff { source_rows, target_rows, ..Diff::new(scratch, mapping.key) };
     tally.finish(&mut diff)?;
     Ok(diff)
+}
+
+/// The hash of a row that comes more than once, if any does.
+pub(crate) async fn repeated(width: usize, mut rows: Rows<'_>) -> Result<Option<u128>> {
+    let mut tally = Tally::at_depth(width, false, Tally::MEMORY, 0);
+    while let Some(batch) = rows.try_next().await? {
+        tally.add_source(&batch, &batch)?;
+    }
+    let mut diff = Diff::new(&Scratch::new(), width);
+    tally.finish(&mut diff)?;
+    // The copies of a row are reported together.
+    let (mut hasher, mut last) = (Hasher::default(), None);
+    for batch in diff.missing.batches() {
+        let mut hashes = batch?.rows().map(|row| hasher.hash(row)).collect::<Vec<_>>().into_iter();
+        if let Some(hash) = hashes.find(|hash| last.replace(*hash) == Some(*hash)) {
+            return Ok(Some(hash));
+        }
+    }
+    Ok(None)
+}
+
+impl Diff {
+    fn new(scratch: &Scratch, key: usize) -> Self {
+        let [missing, changed, extra, twins] = [(); 4].map(|()| Spool::new(scratch, key));
+        Self { missing, changed, extra, twins, source_rows: 0, target_rows: 0 }
+    }
 }
 
 /// What is known so far about one key.
@@ -324,10 +342,7 @@ mod tests {
             });
             right.inspect(|&&row| tally.add_target(&one(row)).unwrap());
         }
-        let scratch = Scratch::new();
-        let spool = || Spool::new(&scratch, 1);
-        let (missing, changed, extra, twins) = (spool(), spool(), spool(), spool());
-        let mut diff = Diff { missing, changed, extra, twins, source_rows: 0, target_rows: 0 };
+        let mut diff = Diff::new(&Scratch::new(), 1);
         tally.finish(&mut diff).unwrap();
         [diff.missing, diff.changed, diff.extra, diff.twins].map(|spool| {
             let keys = |batch: Batch| batch.rows().map(|row| row.int(0).unwrap()).collect_vec();

@@ -77,6 +77,8 @@ pub enum Filter<'a> {
     Locked,
     /// Any one row.
     One,
+    /// Any one set of values that the scanned columns have in two rows, or that holds NULL.
+    Ambiguous,
     /// Rows whose position is at or above `from`, or within one of the `earlier` spans, or NULL.
     Since {
         /// What gives a row its position.
@@ -159,6 +161,13 @@ pub trait Target: Source {
     /// The name that a table of another database gets here.
     fn name(&self, wanted: &TableName) -> TableName;
 
+    /// The name that a column of another database gets here.
+    fn column_name(&self, wanted: &str) -> String;
+
+    /// Tries values where only the server can tell what their column would make of them. Returns up to
+    /// `most` of those that it would reject or change, with no two from one row.
+    async fn rehearse(&self, columns: &[Column], rows: &Batch, most: usize) -> Result<Vec<Flaw>>;
+
     /// The table that would be created to hold every value of `wanted`. It does no I/O.
     fn design(&self, wanted: &Table) -> Result<Design>;
 
@@ -176,6 +185,17 @@ pub trait Target: Source {
     async fn begin(&self, purpose: Purpose) -> Result<Box<dyn Writer>>;
 }
 
+/// A value that its column would not keep.
+#[derive(Debug, Clone)]
+pub struct Flaw {
+    /// Where it stands in its batch.
+    pub row: usize,
+    /// Where it stands in its row.
+    pub column: usize,
+    /// The end of the sentence "… holds X, which …".
+    pub why: String,
+}
+
 /// A table as a target would create it.
 #[derive(Debug, Clone)]
 pub struct Design {
@@ -187,7 +207,7 @@ pub struct Design {
     pub notes: Vec<String>,
 }
 
-/// One step of creating a table. Each is atomic, and visible in the catalog once it is done.
+/// One step of creating or changing a table. Each is atomic, and visible in the catalog once it is done.
 #[derive(Debug, Clone, Copy)]
 pub enum Alteration<'a> {
     /// Creates the table with its columns and primary key, and nothing that could refuse a row of a
@@ -201,6 +221,23 @@ pub enum Alteration<'a> {
     AddForeignKey(&'a Table, &'a ForeignKey),
     /// Moves identities past the loaded rows. It may be repeated.
     FinishLoad(&'a Table),
+    /// Adds a column, which is nullable or has a constant default.
+    AddColumn(&'a Table, &'a Column),
+    /// Gives a column a type that holds more, or lets it hold NULL.
+    AlterColumn {
+        /// The table.
+        table: &'a Table,
+        /// The column as the catalog shows it.
+        from: &'a Column,
+        /// What it becomes.
+        to: &'a Column,
+    },
+    /// Drops an index that [`Self::AddIndex`] added.
+    DropIndex(&'a Table, &'a Index),
+    /// Drops a foreign key that [`Self::AddForeignKey`] added.
+    DropForeignKey(&'a Table, &'a ForeignKey),
+    /// Drops one of the tables that hold rowtide's state.
+    Drop(&'a Table),
 }
 
 /// A held lock.

@@ -34,12 +34,14 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     hint: Option<String>,
+    #[serde(skip)]
+    option: Option<(&'static str, usize)>,
 }
 
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None }
+        Self { kind, message: message.into(), hint: None, option: None }
     }
 
     /// See [`ErrorKind::Usage`].
@@ -78,6 +80,17 @@ impl Error {
     #[must_use]
     pub fn at(self, place: impl Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    /// Blames the `nth` use of an option, counted from 0.
+    #[must_use]
+    pub(crate) fn in_option(self, option: &'static str, nth: usize) -> Self {
+        Self { option: Some((option, nth)), ..self.at(format_args!("--{option}")) }
+    }
+
+    /// The option that is at fault, if one is: its name on the command line, and which of its values.
+    pub fn option(&self) -> Option<(&'static str, usize)> {
+        self.option
     }
 
     /// The class of the failure.

@@ -6,16 +6,19 @@
 pub mod cursor;
 pub mod digest;
 pub mod driver;
+pub mod options;
 pub mod schema;
 pub mod value;
 
 mod companion;
 mod diff;
 mod error;
+mod forget;
 mod link;
 mod location;
+mod lossy;
 mod mapping;
-mod options;
+mod names;
 mod plan;
 mod report;
 mod spool;
@@ -24,10 +27,11 @@ mod sync;
 mod verify;
 
 pub use error::{Error, ErrorKind, Result};
+pub use forget::forget;
 pub use link::{Drivers, Link};
-pub use location::{Location, ServerUrl};
-pub use options::{Deletes, Every, Options};
+pub use location::{Location, ServerUrl, keywords};
+pub use options::{BadRows, Deletes, Every, Loss, Options};
 pub use report::{
     Check, ColumnDifference, ColumnPlan, Difference, DifferenceKind, Progress, SyncPlan,
-    SyncReport, TablePlan, TableReport, TableVerdict, VerifyReport,
+    SyncReport, TablePlan, TableReport, TableSurvey, TableVerdict, VerifyReport,
 };

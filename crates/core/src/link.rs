@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use crate::driver::{Driver, Source, Target};
 use crate::{
-    Difference, Error, Location, Options, Progress, Result, SyncPlan, SyncReport, VerifyReport,
+    Difference, Error, Location, Options, Progress, Result, SyncPlan, SyncReport, TableSurvey,
+    VerifyReport,
 };
 
 /// The drivers that a program knows, by URL scheme.
@@ -89,6 +90,11 @@ impl Link {
     /// Tells what [`Self::sync`] would do. It writes nothing.
     pub async fn plan(&self) -> Result<SyncPlan> {
         crate::plan::describe(self).await
+    }
+
+    /// Tells how each chosen table of the source would be read. It writes nothing.
+    pub async fn survey(&self) -> Result<Vec<TableSurvey>> {
+        crate::plan::survey(self).await
     }
 
     /// Compares whole rows, and hands each difference to `found`. It writes nothing.

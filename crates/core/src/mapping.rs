@@ -1,14 +1,16 @@
 //! Which source column feeds which target column, and the projection of rows from one to the other.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use crate::companion::{self, Companion};
 use crate::driver::Source;
+use crate::lossy::Refused;
 use crate::schema::Column;
 use crate::value::{Batch, Fit, Misfit, Row, Value};
-use crate::{Error, Result};
+use crate::{Error, Loss, Result};
 
 /// Columns of two tables, side by side, with the key first.
 #[derive(Clone)]
@@ -19,7 +21,18 @@ pub(crate) struct Mapping {
     pub key: usize,
     /// Whether no two rows share a key.
     pub is_keyed: bool,
-    fits: Vec<Arc<dyn Fit>>,
+    /// What may happen to a value that its column refuses, unless it is a part of a key.
+    pub losses: BTreeSet<Loss>,
+    feeds: Vec<Feed>,
+}
+
+/// How a target column gets its value.
+#[derive(Clone)]
+enum Feed {
+    Fit(Arc<dyn Fit>),
+    /// One value, as the column holds it. The source column beside it only keeps the two sides of
+    /// one width.
+    Constant(Arc<Batch>),
 }
 
 impl Mapping {
@@ -30,10 +43,27 @@ impl Mapping {
         key: Option<usize>,
         holder: &dyn Source,
     ) -> Self {
-        let fits = (0..source.len())
-            .map(|at| companion::fit(&source, &target, at, holder).into())
+        let feeds = (0..source.len())
+            .map(|at| Feed::Fit(companion::fit(&source, &target, at, holder).into()))
             .collect();
-        Self { key: key.unwrap_or(source.len()), is_keyed: key.is_some(), source, target, fits }
+        let (is_keyed, key) = (key.is_some(), key.unwrap_or(source.len()));
+        Self { source, target, key, is_keyed, losses: BTreeSet::new(), feeds }
+    }
+
+    /// Adds a target column that always gets `value`, which it can hold.
+    pub fn add_constant(&mut self, column: Column, value: Batch) {
+        self.source.push(self.source[0].clone());
+        self.target.push(column);
+        self.feeds.push(Feed::Constant(value.into()));
+        self.key += usize::from(!self.is_keyed);
+    }
+
+    /// The value that the column at `at` always gets, if it does.
+    pub fn constant(&self, at: usize) -> Option<Value<'_>> {
+        match &self.feeds[at] {
+            Feed::Constant(value) => value.values().next(),
+            Feed::Fit(_) => None,
+        }
     }
 
     pub fn width(&self) -> usize {
@@ -53,11 +83,12 @@ impl Mapping {
         self.target.iter().position(|column| column.name == name)
     }
 
-    /// What reports call a column: by its name in the source, unless it is a companion.
+    /// What reports call a column: by its name in the source, unless only the target has it.
     pub fn label(&self, at: usize) -> &str {
-        match Companion::at(&self.source, &self.target, at) {
-            Some(_) => &self.target[at].name,
-            None => &self.source[at].name,
+        let is_companion = Companion::at(&self.source, &self.target, at).is_some();
+        match is_companion || self.constant(at).is_some() {
+            true => &self.target[at].name,
+            false => &self.source[at].name,
         }
     }
 
@@ -66,9 +97,13 @@ impl Mapping {
         fn pick<T: Clone>(all: &[T], columns: &[usize]) -> Vec<T> {
             columns.iter().map(|&at| all[at].clone()).collect()
         }
-        let (source, target, fits) =
-            (pick(&self.source, columns), pick(&self.target, columns), pick(&self.fits, columns));
-        Self { source, target, fits, ..*self }
+        Self {
+            source: pick(&self.source, columns),
+            target: pick(&self.target, columns),
+            feeds: pick(&self.feeds, columns),
+            losses: self.losses.clone(),
+            ..*self
+        }
     }
 
     /// The rows as the target will hold them. A value that it cannot hold is an error.
@@ -78,7 +113,7 @@ impl Mapping {
         for row in rows.rows() {
             for (at, value) in row.values().enumerate() {
                 self.fit(at, value, &mut scratch, &mut out)
-                    .map_err(|why| self.refusal(row, at, why))?;
+                    .map_err(|why| self.misfit(row, at, why))?;
             }
         }
         Ok(out)
@@ -124,36 +159,64 @@ impl Mapping {
         scratch: &mut String,
         out: &mut Batch,
     ) -> Result<(), Misfit> {
-        if !value.is_null() {
-            scratch.clear();
-            return self.fits[at].fit(value, scratch, out);
+        match &self.feeds[at] {
+            Feed::Fit(fit) if !value.is_null() => {
+                scratch.clear();
+                return fit.fit(value, scratch, out).or_else(|why| {
+                    let mut losses = self.losses.iter();
+                    losses
+                        .any(|loss| self.mend(at, value, why, *loss, out))
+                        .then_some(())
+                        .ok_or(why)
+                });
+            }
+            Feed::Fit(_) if !self.target[at].nullable => return Err("is not allowed"),
+            Feed::Fit(_) => out.push(value),
+            Feed::Constant(constant) => out.extend(constant.values()),
         }
-        if !self.target[at].nullable {
-            return Err("is not allowed");
-        }
-        out.push(value);
         Ok(())
     }
 
-    fn refusal(&self, row: Row<'_>, at: usize, why: Misfit) -> Error {
-        const NAMED: usize = 4;
-        let key = self.source_key().iter().zip(row.values());
-        let key = key.unique_by(|(column, _)| &column.name).take(NAMED);
-        let key =
-            key.map(|(column, value)| format!("{} = {}", column.name, value.brief())).join(", ");
+    #[cold]
+    fn mend(&self, at: usize, value: Value<'_>, why: Misfit, loss: Loss, out: &mut Batch) -> bool {
+        let Feed::Fit(fit) = &self.feeds[at] else { return false };
+        let (from, to) = (&self.source[at], &self.target[at]);
+        (!self.is_keyed || at >= self.key)
+            && Refused { value, why, from, to, fit: &**fit }.mend(loss, out)
+    }
+
+    fn misfit(&self, row: Row<'_>, at: usize, why: Misfit) -> Error {
         let (from, to) = (&self.source[at], &self.target[at]);
         let lacking = Companion::needed(from.ty, to.ty).map(|it| it.name(&to.name));
         let lacking = lacking.filter(|name| self.position(name).is_none()).join(" and ");
-        let hint = match lacking.as_str() {
-            "" => "correct the row in the source, or alter the target's column so that it can hold the value".into(),
-            _ => format!("give the target's column six digits after the second, and add {lacking} as SMALLINT for the rest"),
+        let remedy = match lacking.as_str() {
+            "" => "correct the row in the source, or alter the target's column".into(),
+            _ => format!(
+                "give the target's column six digits after the second, and add {lacking} as SMALLINT for the rest"
+            ),
         };
-        Error::refused(format!(
-            "row ({key}): column \"{}\" holds {}, which {why} in the target's {} column",
-            from.name,
-            row.get(at).brief(),
-            to.native,
-        ))
-        .with_hint(hint)
+        let mends = |loss: &Loss| self.mend(at, row.get(at), why, *loss, &mut Batch::new(1));
+        let option =
+            match [Loss::RoundTimes, Loss::ZeroDates, Loss::NulBytes].into_iter().find(mends) {
+                Some(loss) => format!("--lossy {loss} permits the loss"),
+                None => "--bad-rows skip sets such rows aside".into(),
+            };
+        self.refusal(row, at, &format!("{why} in the target's {} column", to.native))
+            .with_hint(format!("{remedy}. {option}"))
+    }
+
+    /// The error for a value of a row. `why` ends the sentence "… holds X, which …".
+    pub fn refusal(&self, row: Row<'_>, at: usize, why: &str) -> Error {
+        let (name, value) = (&self.source[at].name, row.get(at).brief());
+        let row = self.identify(row);
+        Error::refused(format!("row ({row}): column \"{name}\" holds {value}, which {why}"))
+    }
+
+    /// The key of a row, or its first few columns, as in `id = 7`.
+    pub fn identify(&self, row: Row<'_>) -> String {
+        const NAMED: usize = 4;
+        let key = self.source_key().iter().zip(row.values());
+        let key = key.unique_by(|(column, _)| &column.name).take(NAMED);
+        key.map(|(column, value)| format!("{} = {}", column.name, value.brief())).join(", ")
     }
 }

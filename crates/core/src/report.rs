@@ -28,8 +28,10 @@ pub struct TableReport {
     pub read: u64,
     /// Target rows inserted or changed.
     pub written: u64,
-    /// Target rows deleted.
+    /// Target rows deleted, or marked as deleted.
     pub deleted: u64,
+    /// Rows that are listed in `rowtide_rejects` instead of being synced.
+    pub skipped: u64,
     /// What the user should know, such as what a created table lacks.
     pub notes: Vec<String>,
     /// Why its group failed, if it did. The tables of a group share the error.
@@ -67,12 +69,16 @@ pub struct TablePlan {
     pub outline: TableReport,
     /// The table's name in the target.
     pub target: String,
+    /// Whether the target lacks it.
+    pub is_new: bool,
     /// The columns that identify a row. Empty if the table is compared as a multiset.
     pub key: Vec<String>,
     /// What each run costs the source.
     pub cost: String,
     /// Its columns and their types.
     pub columns: Vec<ColumnPlan>,
+    /// The columns of the source that are never read.
+    pub left_out: Vec<String>,
     /// The statements that would create what is missing.
     pub ddl: Vec<String>,
 }
@@ -82,10 +88,27 @@ pub struct TablePlan {
 pub struct ColumnPlan {
     /// Its name in the source.
     pub name: String,
-    /// Its type in the source.
+    /// Its type in the source, or the constant that it gets.
     pub source: String,
+    /// Its name in the target.
+    pub target_name: String,
     /// Its type in the target.
     pub target: String,
+}
+
+/// How a table of the source would be read, whatever the target holds.
+#[derive(Debug, Clone)]
+pub struct TableSurvey {
+    /// Its name.
+    pub name: String,
+    /// How its changes would be found.
+    pub method: &'static str,
+    /// The columns that identify a row, if any do.
+    pub key: Vec<String>,
+    /// A timestamp whose name suggests that every write sets it.
+    pub likely_cursor: Option<String>,
+    /// Why it could not be synced as it is, if so.
+    pub error: Option<Error>,
 }
 
 /// The outcome of a verify. The differences themselves are handed over one by one.
@@ -110,6 +133,10 @@ pub struct TableVerdict {
     pub extra: u64,
     /// Rows whose columns differ.
     pub changed: u64,
+    /// Columns of the source that were not compared.
+    pub uncovered: Vec<String>,
+    /// Columns that only the target has, which were not compared either.
+    pub target_only: Vec<String>,
     /// Why it could not be compared, if so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,

@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
+pub use crate::names::{find_named, suggestion};
+
 /// What a database holds.
 #[derive(Debug, Clone, Default)]
 pub struct Catalog {
@@ -21,7 +25,7 @@ impl Catalog {
 }
 
 /// The name of a table.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableName {
     /// The schema, unless it is the connection's own.
     pub schema: Option<String>,
@@ -69,6 +73,39 @@ pub struct Table {
     pub foreign_keys: Vec<ForeignKey>,
     /// What else it has that a copy would lack, such as `trigger audit_orders`.
     pub extras: Vec<String>,
+    /// How much of it the login may read.
+    pub access: Access,
+    /// What a row must meet to be seen by a scan, a digest or a checksum. A catalog gives none.
+    pub conditions: Vec<Condition>,
+}
+
+/// How much of a table a login may read.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Access {
+    /// All of it, as far as the catalog tells.
+    #[default]
+    Whole,
+    /// Its columns one by one, except for these.
+    Except(Vec<String>),
+    /// The columns that the catalog shows. There are others.
+    Shown,
+}
+
+impl Access {
+    /// Whether it is known that the column may not be read.
+    pub fn denies(&self, column: &str) -> bool {
+        matches!(self, Self::Except(denied) if denied.iter().any(|name| name == column))
+    }
+}
+
+/// A test of a row.
+#[derive(Debug, Clone)]
+pub enum Condition {
+    /// A predicate as the user wrote it, in the database's own language. A driver that has no
+    /// language refuses it.
+    Predicate(String),
+    /// The column is NULL or, if it [is a flag](Type::is_flag), zero.
+    Unset(Column),
 }
 
 /// How a table is stored.
@@ -143,6 +180,11 @@ impl Column {
     /// A NOT NULL column with no default.
     pub fn new(name: &str, ty: Type) -> Self {
         Self { name: name.into(), ty, ..Self::default() }
+    }
+
+    /// Whether an insert that leaves it out fails.
+    pub fn needs_a_value(&self) -> bool {
+        !self.nullable && self.default.is_none() && self.upkeep == Upkeep::None
     }
 }
 
@@ -261,6 +303,11 @@ impl Type {
         }
     }
 
+    /// Whether it holds true and false as 1 and 0.
+    pub fn is_flag(self) -> bool {
+        matches!(self, Self::Bool | Self::Int { .. })
+    }
+
     /// The digits after the second, for a type that holds a date and a time.
     pub fn stamp_digits(self) -> Option<u8> {
         match self {
@@ -322,18 +369,4 @@ pub enum Action {
     SetNull,
     /// Their reference gets its default.
     SetDefault,
-}
-
-/// Finds the item with this name, or else the only one whose name differs just in case.
-pub fn find_named<'a, T>(
-    items: &'a [T],
-    wanted: &str,
-    name: impl Fn(&T) -> String,
-) -> Option<&'a T> {
-    use itertools::Itertools;
-    let folded = wanted.to_lowercase();
-    let exact = items.iter().find(|item| name(item) == wanted);
-    exact.or_else(|| {
-        items.iter().filter(|item| name(item).to_lowercase() == folded).exactly_one().ok()
-    })
 }

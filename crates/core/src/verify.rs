@@ -27,12 +27,14 @@ pub(crate) async fn run(
     let (sender, mut differences) = mpsc::channel(256);
     let mut tasks = JoinSet::new();
     for mut route in plan.groups.into_iter().flat_map(|group| group.routes) {
+        let coverage = coverage(&route);
         route.mapping = route.mapping.select(&route.compared);
         let (jobs, table) =
             (jobs.clone(), Verification { link: link.clone(), route, found: sender.clone() });
         tasks.spawn(async move {
             let _job = jobs.acquire().await;
-            table.verdict().await
+            let (uncovered, target_only) = coverage;
+            TableVerdict { uncovered, target_only, ..table.verdict().await }
         });
     }
     drop(sender);
@@ -50,6 +52,19 @@ pub(crate) async fn run(
     }
     tables.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(VerifyReport { tables })
+}
+
+/// The columns that are not compared: those of the source, and those that only the target has.
+fn coverage(route: &Route) -> (Vec<String>, Vec<String>) {
+    let mapping = &route.mapping;
+    let is_compared = |name: &&String| route.compared.iter().any(|&at| mapping.label(at) == *name);
+    let travelling = route.source.columns.iter().map(|column| &column.name);
+    let uncovered = route.left_out.iter().chain(travelling.filter(|name| !is_compared(name)));
+    let own = route.target.columns.iter().map(|column| &column.name);
+    (
+        uncovered.cloned().collect(),
+        own.filter(|it| mapping.position(it).is_none()).cloned().collect(),
+    )
 }
 
 struct Verification {
@@ -88,12 +103,13 @@ impl Verification {
         let route = &self.route;
         let mut sides = Sides::open(&self.link, &[route]).await?;
         let source = sides.source.scan(route.scan_source(Filter::All));
-        let target = sides.target.scan(route.scan_target(Filter::All));
+        let target =
+            sides.target.scan(Scan { table: &route.live, ..route.scan_target(Filter::All) });
         let tell = |rows| (self.link.progress)(&route.name, Progress::Rows(rows));
         let found = diff(source, target, &route.mapping, &[], &Scratch::new(), &tell).await?;
         confirm_versions(&mut *sides.source, &[route]).await?;
 
-        let lists_extra = route.deletes == Deletes::Apply;
+        let lists_extra = route.deletes != Deletes::Keep;
         self.list(DifferenceKind::Missing, &found.missing).await?;
         if lists_extra {
             self.list(DifferenceKind::Extra, &found.extra).await?;

@@ -6,13 +6,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rowtide_core::Result;
 use rowtide_core::cursor::{Cursor, Observation};
-use rowtide_core::driver::{Alteration, Design, Lock, Purpose, Reader, Source, Target, Writer};
+use rowtide_core::driver::{
+    Alteration, Design, Flaw, Lock, Purpose, Reader, Source, Target, Writer,
+};
 use rowtide_core::schema::{Catalog, Column, Table, TableName, Type};
-use rowtide_core::value::Fit;
+use rowtide_core::value::{Batch, Fit};
 
 use crate::session::Session;
 use crate::write::check_foreign_key;
-use crate::{Connection, Engine, Pool};
+use crate::{Connection, Engine, Pool, ddl, rehearsal};
 
 /// Implements the driver traits for any [`Engine`].
 pub struct Database<E: Engine>(Arc<Pool<E>>);
@@ -54,10 +56,21 @@ impl<E: Engine> Target for Database<E> {
     }
 
     fn name(&self, wanted: &TableName) -> TableName {
-        self.0.engine.name(wanted)
+        let TableName { schema, name } = self.0.engine.name(wanted);
+        let fit = |name: String| self.column_name(&name);
+        TableName { schema: schema.map(fit), name: fit(name) }
+    }
+
+    fn column_name(&self, wanted: &str) -> String {
+        ddl::shorten(&*self.0.engine, wanted)
+    }
+
+    async fn rehearse(&self, columns: &[Column], rows: &Batch, most: usize) -> Result<Vec<Flaw>> {
+        rehearsal::rehearse(&self.0, columns, rows, most).await
     }
 
     fn design(&self, wanted: &Table) -> Result<Design> {
+        ddl::check_names(&*self.0.engine, wanted)?;
         self.0.engine.design(wanted)
     }
 

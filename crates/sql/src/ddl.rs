@@ -13,17 +13,25 @@ pub fn flat_name(wanted: &TableName) -> TableName {
     wanted.schema.iter().chain([&wanted.name]).join("_").as_str().into()
 }
 
-/// Refuses a table if `fits` rejects its name or a column's. `limit` words the rule.
-pub fn check_names(table: &Table, limit: &str, fits: impl Fn(&str) -> bool) -> Result<()> {
-    let columns = table.columns.iter().map(|column| &column.name);
-    match table.name.schema.iter().chain([&table.name.name]).chain(columns).find(|name| !fits(name))
-    {
-        Some(name) => Err(Error::refused(format!(
-            "the target takes names of at most {limit}, and \"{name}\" is longer"
-        ))
-        .with_hint("sync a view with shorter names, or leave the table out with --exclude-table")),
-        None => Ok(()),
-    }
+/// A name that is too long keeps its beginning, and ends in a hash of the whole.
+pub(crate) fn shorten(dialect: &dyn Dialect, name: &str) -> String {
+    let hash = xxhash_rust::xxh3::xxh3_64(name.as_bytes()) >> 32;
+    let cuts = name.char_indices().rev().map(|(at, _)| format!("{}_{hash:08x}", &name[..at]));
+    [name.to_owned()].into_iter().chain(cuts).find(|it| dialect.takes_name(it)).unwrap_or_default()
+}
+
+/// Refuses a table whose columns cannot have the names that they want.
+pub(crate) fn check_names(dialect: &dyn Dialect, table: &Table) -> Result<()> {
+    let names = || table.columns.iter().map(|column| &column.name);
+    let twin = names().duplicates_by(|name| name.to_lowercase()).next();
+    let message = match (names().find(|name| !dialect.takes_name(name)), twin) {
+        (Some(name), _) => format!("\"{name}\" is too long a name for the target"),
+        (_, Some(name)) if !dialect.tells_case_apart() => {
+            format!("the target takes column \"{name}\" for another, which differs only in case")
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::refused(message).with_hint("rename the column with --columns 'TABLE:*,OLD=NEW'"))
 }
 
 /// The error for a column that the engine has no type for.
@@ -96,9 +104,24 @@ pub fn default_value(column: &Column, now: &str) -> Option<String> {
 }
 
 /// What an engine adds to the standard statements.
-pub trait Style: Dialect {
+pub trait Style: Dialect + Sized {
     /// What follows a column's type and nullability: its default or identity.
     fn column_options(&self, column: &Column) -> Option<String>;
+
+    /// What follows `ALTER TABLE name` to turn a column into another.
+    fn alter_column(&self, _from: &Column, to: &Column) -> String {
+        format!("ALTER COLUMN {}", declaration(self, to))
+    }
+
+    /// Drops an index.
+    fn drop_index(&self, table: &Table, index: &Index) -> String {
+        format!("DROP INDEX {} ON {}", self.quote(&index.name), self.table(&table.name))
+    }
+
+    /// The words between `ALTER TABLE name` and the name of a foreign key that is to go.
+    fn drop_foreign_key(&self) -> &'static str {
+        "DROP CONSTRAINT"
+    }
 
     /// What follows the columns of an index.
     fn index_options(&self, _table: &Table, _index: &Index) -> String {
@@ -111,31 +134,31 @@ pub trait Style: Dialect {
     }
 }
 
-/// `CREATE TABLE`, with `more` after the primary key.
-pub fn create_table(
-    style: &impl Style,
-    table: &Table,
-    more: impl IntoIterator<Item = String>,
-) -> String {
-    let columns = table.columns.iter().map(|column| {
-        let null = if column.nullable { "NULL" } else { "NOT NULL" };
-        let parts = [style.quote(&column.name).to_string(), column.native.clone(), null.into()];
-        parts
-            .into_iter()
-            .chain(style.column_options(column))
-            .filter(|part| !part.is_empty())
-            .join(" ")
-    });
+/// A column's name, type and nullability.
+pub fn declaration(dialect: &impl Dialect, column: &Column) -> String {
+    let null = if column.nullable { "NULL" } else { "NOT NULL" };
+    let name = dialect.quote(&column.name).to_string();
+    [&name, &column.native, null].into_iter().filter(|part| !part.is_empty()).join(" ")
+}
+
+/// The same, with its default or identity.
+pub fn definition(style: &impl Style, column: &Column) -> String {
+    let options = style.column_options(column).filter(|options| !options.is_empty());
+    [declaration(style, column)].into_iter().chain(options).join(" ")
+}
+
+fn create_table(style: &impl Style, table: &Table) -> String {
+    let columns = table.columns.iter().map(|column| definition(style, column));
     let key = (!table.primary_key.is_empty())
         .then(|| format!("PRIMARY KEY ({})", style.list(&table.primary_key)));
     format!(
         "CREATE TABLE {} (\n  {}\n)",
         style.table(&table.name),
-        columns.chain(key).chain(more).join(",\n  ")
+        columns.chain(key).join(",\n  ")
     )
 }
 
-/// A foreign key as a table constraint.
+/// A foreign key as a table constraint without a name.
 pub fn foreign_key(dialect: &impl Dialect, key: &ForeignKey) -> String {
     let action = |event: &str, action| match action {
         Action::Refuse => String::new(),
@@ -144,8 +167,7 @@ pub fn foreign_key(dialect: &impl Dialect, key: &ForeignKey) -> String {
         Action::SetDefault => format!(" ON {event} SET DEFAULT"),
     };
     format!(
-        "CONSTRAINT {} FOREIGN KEY ({}) REFERENCES {} ({}){}{}",
-        dialect.quote(&key.name),
+        "FOREIGN KEY ({}) REFERENCES {} ({}){}{}",
         dialect.list(&key.columns),
         dialect.table(&key.parent),
         dialect.list(&key.parent_columns),
@@ -156,11 +178,11 @@ pub fn foreign_key(dialect: &impl Dialect, key: &ForeignKey) -> String {
 
 /// The standard statement for a step, if it needs one.
 pub fn statement(style: &impl Style, alteration: Alteration<'_>) -> Option<String> {
-    let add = |table: &Table, what: String| {
-        format!("ALTER TABLE {} ADD {what}", style.table(&table.name))
-    };
+    let alter =
+        |table: &Table, how: String| format!("ALTER TABLE {} {how}", style.table(&table.name));
+    let add = |table, what: String| alter(table, format!("ADD {what}"));
     Some(match alteration {
-        Alteration::Create(table) => create_table(style, table, []),
+        Alteration::Create(table) => create_table(style, table),
         Alteration::AddKey(table) => {
             add(table, format!("PRIMARY KEY ({})", style.list(&table.primary_key)))
         }
@@ -172,7 +194,16 @@ pub fn statement(style: &impl Style, alteration: Alteration<'_>) -> Option<Strin
             index.columns.iter().map(|name| style.index_column(table, name)).join(", "),
             style.index_options(table, index),
         ),
-        Alteration::AddForeignKey(table, key) => add(table, foreign_key(style, key)),
+        Alteration::AddForeignKey(table, key) => {
+            add(table, format!("CONSTRAINT {} {}", style.quote(&key.name), foreign_key(style, key)))
+        }
+        Alteration::AddColumn(table, column) => add(table, definition(style, column)),
+        Alteration::AlterColumn { table, from, to } => alter(table, style.alter_column(from, to)),
+        Alteration::DropIndex(table, index) => style.drop_index(table, index),
+        Alteration::DropForeignKey(table, key) => {
+            alter(table, format!("{} {}", style.drop_foreign_key(), style.quote(&key.name)))
+        }
+        Alteration::Drop(table) => format!("DROP TABLE {}", style.table(&table.name)),
         Alteration::FinishLoad(_) => return None,
     })
 }

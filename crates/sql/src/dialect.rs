@@ -55,6 +55,14 @@ pub trait Dialect: Send + Sync {
         Quoted::new(name, '"', '"')
     }
 
+    /// Whether a name is short enough for a table or a column.
+    fn takes_name(&self, name: &str) -> bool;
+
+    /// Whether two columns of a table can have names that differ only in case.
+    fn tells_case_apart(&self) -> bool {
+        false
+    }
+
     /// The name of a table in quotes.
     fn table(&self, name: &TableName) -> Quoted {
         self.quote(&name.name)

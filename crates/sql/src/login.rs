@@ -51,8 +51,12 @@ pub async fn answered<T>(url: &ServerUrl, work: impl Future<Output = Result<T>>)
 }
 
 /// The error for a URL parameter that the driver does not take. Ignoring it could drop a safeguard.
-pub fn unknown_parameter(name: &str, known: &str) -> Error {
-    Error::usage(format!("the URL has an unknown parameter \"{name}\"")).with_hint(format!(
+pub fn unknown_parameter(url: &ServerUrl, name: &str, known: &str) -> Error {
+    let message = match url.doubtful.iter().any(|it| it == name) {
+        true => "the connection string has an unknown keyword after its password".into(),
+        false => format!("the URL has an unknown parameter \"{name}\""),
+    };
+    Error::usage(message).with_hint(format!(
         "the parameters are user, password, connect_timeout, stall_timeout, {known}"
     ))
 }

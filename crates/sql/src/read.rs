@@ -7,7 +7,7 @@ use itertools::Itertools;
 use rowtide_core::cursor::Gauge;
 use rowtide_core::digest::{self, Bucket, DIVIDEND, FACTORS, P, Q, SEED, SHIFT};
 use rowtide_core::driver::{Filter, Range, Rows, Scan, Span};
-use rowtide_core::schema::{Column, Table, Type};
+use rowtide_core::schema::{Column, Condition, Table, Type};
 use rowtide_core::value::{Batch, Row, Value};
 use rowtide_core::{Error, Result};
 
@@ -25,23 +25,36 @@ pub(crate) fn scan<'a>(
     let columns = scan.columns.iter().map(|column| dialect.read(column)).join(", ");
     let from = dialect.rows_of(scan.table);
     let select = format!("SELECT {columns} FROM {from}");
+    let only = move |condition| only(dialect, scan.table, condition);
     let mut statement = Statement::new("");
     statement.sql = match scan.filter {
-        Filter::All => select,
-        Filter::Locked => format!("SELECT {columns} FROM {}", dialect.locked_rows_of(scan.table)),
-        Filter::One => dialect.one_row(&columns, &from, None, 0),
+        Filter::All => select + &only(None),
+        Filter::Locked => {
+            format!("SELECT {columns} FROM {}{}", dialect.locked_rows_of(scan.table), only(None))
+        }
+        Filter::One => dialect.one_row(&columns, &(from + &only(None)), None, 0),
+        Filter::Ambiguous => {
+            let names = scan.columns.iter().map(|column| dialect.quote(&column.name)).collect_vec();
+            let list = names.iter().join(", ");
+            let odd = any(names.iter().map(|name| format!("COUNT({name}) <> 1")));
+            let groups = format!(
+                "(SELECT {list} FROM {from}{} GROUP BY {list} HAVING {odd}) AS t",
+                only(None)
+            );
+            dialect.one_row(&columns, &groups, None, 0)
+        }
         Filter::Since { gauge, from, earlier } => {
-            format!("{select} WHERE {}", since(dialect, gauge, from, earlier, &mut statement))
+            select + &only(Some(since(dialect, gauge, from, earlier, &mut statement)))
         }
         Filter::Ranges { column, ranges } => {
             let ranges =
                 ranges.iter().map(|range| in_range(dialect, column, range, &mut statement));
-            format!("{select} WHERE {}", any(ranges))
+            select + &only(Some(any(ranges)))
         }
         Filter::Keys { columns, keys } => {
             return Box::pin(async_stream::try_stream! {
                 for mut statement in key_conditions(dialect, columns, keys) {
-                    statement.sql = format!("{select} WHERE {}", statement.sql);
+                    statement.sql = format!("{select}{}", only(Some(statement.sql)));
                     let mut rows = connection.query(statement, scan.columns);
                     while let Some(batch) = rows.try_next().await? {
                         yield batch;
@@ -51,6 +64,22 @@ pub(crate) fn scan<'a>(
         }
     };
     connection.query(statement, scan.columns)
+}
+
+/// The WHERE clause for a condition and the table's own, if there are any.
+fn only(dialect: &dyn Dialect, table: &Table, condition: Option<String>) -> String {
+    let own = table.conditions.iter().map(|condition| match condition {
+        // It may end in a comment.
+        Condition::Predicate(sql) => format!("{sql}\n"),
+        Condition::Unset(column) if column.ty.is_flag() => {
+            format!("{0} IS NULL OR {0} = '0'", dialect.quote(&column.name))
+        }
+        Condition::Unset(column) => format!("{} IS NULL", dialect.quote(&column.name)),
+    });
+    match condition.into_iter().chain(own).join(") AND (") {
+        all if all.is_empty() => all,
+        all => format!(" WHERE ({all})"),
+    }
 }
 
 /// Conditions that, between them, match the keys. Each is the text of a statement of its own.
@@ -208,12 +237,14 @@ pub(crate) async fn digest(
     let bucket = width.map(|width| dialect.quotient(&key, Some(&columns[0]), width));
     let selected = [
         bucket.clone().unwrap_or("0".into()),
-        "COUNT(*)".into(),
+        // COUNT(*) needs the right to read every column on some engines.
+        format!("COUNT({key})"),
         format!("SUM({term})"),
         format!("MIN({key})"),
         format!("MAX({key})"),
     ];
-    let statement = Statement::new(format!("FROM {}", dialect.rows_of(table)));
+    let statement =
+        Statement::new(format!("FROM {}{}", dialect.rows_of(table), only(dialect, table, None)));
     let buckets = totals(connection, selected, statement, bucket).await?;
     Ok(buckets
         .into_iter()
@@ -232,7 +263,8 @@ pub(crate) async fn checksums(
     let gauge = Gauge::Stamp(stamp.clone());
     let mut statement = Statement::new("");
     let within = any(spans.iter().map(|span| in_span(dialect, &gauge, span, &mut statement)));
-    statement.sql = format!("FROM {} WHERE {within}", dialect.rows_of(table));
+    statement.sql =
+        format!("FROM {}{}", dialect.rows_of(table), only(dialect, table, Some(within)));
     let named = columns
         .iter()
         .map(|column| (dialect.quote(&column.name).to_string(), column))

@@ -1,69 +1,46 @@
-//! Tries values on the server before they are written, where only the server can tell what a column
-//! would make of them. A value that would be rejected, or come back changed, is refused by its row.
+//! Tries values on the server, where only it can tell what a column would make of them.
 
-use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use rowtide_core::driver::Rows;
+use rowtide_core::Result;
+use rowtide_core::driver::Flaw;
 use rowtide_core::schema::Column;
 use rowtide_core::value::{Batch, Row, Value};
-use rowtide_core::{Error, Result};
 
 use crate::{Engine, Pool, Statement};
 
 /// The most values in one query.
 const AT_ONCE: usize = 256;
 
-/// Passes on the rows that `columns` hold exactly. The queries take a connection of their own, since
-/// the writer's is busy, and since an error would end its transaction.
-pub(crate) fn rehearsed<'a, E: Engine>(
-    pool: &'a Pool<E>,
-    columns: &'a [Column],
-    rows: Rows<'a>,
-) -> Rows<'a> {
-    let doubtful =
-        columns.iter().positions(|it| pool.engine.read_back(1, it).is_some()).collect_vec();
-    if doubtful.is_empty() {
-        return rows;
-    }
-    let rehearse = move |batch: Batch| {
-        let doubtful = doubtful.clone();
-        async move {
-            for at in doubtful {
-                rehearse(pool, columns, at, &batch).await?;
-            }
-            Ok(batch)
-        }
-    };
-    rows.and_then(rehearse).boxed()
-}
-
-async fn rehearse<E: Engine>(
+/// The queries take a connection of their own, since an error would end a transaction.
+pub(crate) async fn rehearse<E: Engine>(
     pool: &Pool<E>,
     columns: &[Column],
-    at: usize,
     batch: &Batch,
-) -> Result<()> {
-    let filled = batch.rows().filter(|row| !row.get(at).is_null()).collect_vec();
-    for rows in filled.chunks(AT_ONCE) {
-        if fault(pool, &columns[at], at, rows).await?.is_none() {
+    most: usize,
+) -> Result<Vec<Flaw>> {
+    let mut flaws = Vec::<Flaw>::new();
+    for (at, column) in columns.iter().enumerate() {
+        if pool.engine.read_back(1, column).is_none() {
             continue;
         }
-        for row in rows {
-            let Some(why) = fault(pool, &columns[at], at, &[*row]).await? else { continue };
-            let (key, column) = (&columns[0].name, &columns[at]);
-            return Err(Error::refused(format!(
-                "row ({key} = {}): column \"{}\" holds {}, which the target's {} column {why}",
-                row.get(0).brief(),
-                column.name,
-                row.get(at).brief(),
-                column.native,
-            ))
-            .with_hint(
-                "spell the value in the source as the target does, or alter the target's column",
-            ));
+        let flawed: std::collections::HashSet<_> = flaws.iter().map(|flaw| flaw.row).collect();
+        let is_open = |nth: &usize| !batch.row(*nth).get(at).is_null() && !flawed.contains(nth);
+        for places in (0..batch.len()).filter(is_open).collect_vec().chunks(AT_ONCE) {
+            let rows = places.iter().map(|&nth| batch.row(nth)).collect_vec();
+            if fault(pool, column, at, &rows).await?.is_none() {
+                continue;
+            }
+            for (&nth, row) in places.iter().zip(rows) {
+                let Some(why) = fault(pool, column, at, &[row]).await? else { continue };
+                let why = format!("the target's {} column {why}", column.native);
+                flaws.push(Flaw { row: nth, column: at, why });
+                if flaws.len() >= most {
+                    return Ok(flaws);
+                }
+            }
         }
     }
-    Ok(())
+    Ok(flaws)
 }
 
 /// What the column would do to one of the values at `at`, unless it keeps them all.

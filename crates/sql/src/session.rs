@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use rowtide_core::digest::Bucket;
-use rowtide_core::driver::{Operation, Reader, Rows, Scan, Span, Write, Writer};
+use rowtide_core::driver::{Reader, Rows, Scan, Span, Write, Writer};
 use rowtide_core::schema::{Column, ForeignKey, Table, TableName};
 use rowtide_core::value::Batch;
 use rowtide_core::{ErrorKind, Result};
 
-use crate::rehearsal::rehearsed;
 use crate::{Connection, Deferral, Engine, Pool, Watched, read, write};
 
 pub(crate) struct Session<E: Engine> {
@@ -103,10 +102,6 @@ impl<E: Engine> Reader for Session<E> {
 impl<E: Engine> Writer for Session<E> {
     async fn write(&mut self, write: Write<'_>, rows: Rows<'_>) -> Result<u64> {
         let is_unchecked = self.is_unchecked();
-        let rows = match write.operation {
-            Operation::Delete | Operation::DeleteCopies => rows,
-            _ => rehearsed(&self.pool, write.columns, rows),
-        };
         write::write(&*self.pool.engine, &mut self.connection, write, rows, is_unchecked).await
     }
 

@@ -17,7 +17,6 @@ const INDEX_BYTES: u32 = 1700;
 const KEY_COLLATION: &str = "Latin1_General_100_BIN2";
 
 pub(crate) fn design(engine: &Mssql, wanted: &Table) -> Result<Design> {
-    ddl::check_names(wanted, "128 characters", |name| name.encode_utf16().count() <= 128)?;
     let mut table = Table { engine: ENGINE, ..wanted.clone() };
     let mut notes = Vec::new();
     let unique = wanted.indexes.iter().filter(|index| index.unique).map(|index| &index.columns);

@@ -12,6 +12,10 @@ use crate::engine::{Mssql, OWN_SCHEMA};
 use crate::types;
 
 impl Dialect for Mssql {
+    fn takes_name(&self, name: &str) -> bool {
+        name.encode_utf16().count() <= 128
+    }
+
     fn quote(&self, name: &str) -> Quoted {
         connection::quote(name)
     }
@@ -141,8 +145,12 @@ impl Dialect for Mssql {
             return self.begin_write(Purpose::Change);
         }
         let first = tables.iter().find(|table| table.kind != TableKind::View);
-        let read =
-            first.map(|table| format!("; {}", self.one_row("1", &self.rows_of(table), None, 0)));
+        let read = first.and_then(|table| {
+            // A query that names no column needs the right to read them all.
+            let column = self.quote(&table.columns.first()?.name);
+            let value = format!("CASE WHEN {column} IS NULL THEN 0 ELSE 1 END");
+            Some(format!("; {}", self.one_row(&value, &self.rows_of(table), None, 0)))
+        });
         format!(
             "SET TRANSACTION ISOLATION LEVEL SNAPSHOT; BEGIN TRANSACTION{}",
             read.unwrap_or_default()

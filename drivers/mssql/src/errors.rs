@@ -44,13 +44,13 @@ pub(crate) fn error(cause: Cause) -> Error {
         }
         // A check shares its number with a foreign key. The names come later, in quotes.
         Some(547) if error.to_string().split('"').next().is_some_and(|it| it.contains("CHECK")) => refused(error),
-        Some(547 | 1505 | 2601 | 2627) => error.with_kind(ErrorKind::Constraint),
+        Some(515 | 547 | 1505 | 2601 | 2627) => error.with_kind(ErrorKind::Constraint),
         // Columns that cannot be indexed or do not match their parents, and cascades that could meet.
         Some(1753 | 1757 | 1761 | 1762 | 1776 | 1778 | 1785 | 1904 | 1919 | 1944) => {
             error.with_kind(ErrorKind::Unsupported)
         }
         // NULL, range, length, the size of a row or a key, and invalid XML or spatial data.
-        Some(220 | 241 | 242 | 245 | 511 | 515 | 1946 | 2628 | 6522 | 8115 | 8152 | 9400..=9465) => refused(error),
+        Some(220 | 241 | 242 | 245 | 511 | 1946 | 2628 | 6522 | 8115 | 8152 | 9400..=9465) => refused(error),
         Some(8102) => error.with_hint("SQL Server cannot change an identity: delete that row from the target"),
         Some(229 | 230 | 262 | 297 | 1088 | 2760 | 8104) => error.with_hint(
             "a source needs db_datareader; a target needs db_datawriter and db_ddladmin too",

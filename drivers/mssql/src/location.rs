@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rowtide_core::keywords::{Quoting, keyword, pairs};
 use rowtide_core::{Error, Location, Result, ServerUrl};
 use secrecy::ExposeSecret;
 use tiberius::EncryptionLevel;
@@ -47,7 +48,10 @@ impl Settings {
                     .split(';')
                     .map(keyword)
                     .any(|it| it.starts_with("driver") || it.starts_with("pwd={"));
-                (ServerUrl::default(), pairs(text, is_odbc)?)
+                (
+                    ServerUrl::default(),
+                    pairs(text, if is_odbc { Quoting::Braces } else { Quoting::Quotes })?,
+                )
             }
             Some((server, rest)) => {
                 let (host, port) = match server.rsplit_once(':').filter(|_| !server.ends_with(']'))
@@ -55,7 +59,7 @@ impl Settings {
                     Some((host, port)) => (host.into(), port.parse().ok()),
                     None => (server.into(), None),
                 };
-                (ServerUrl { host, port, ..ServerUrl::default() }, pairs(rest, true)?)
+                (ServerUrl { host, port, ..ServerUrl::default() }, pairs(rest, Quoting::Braces)?)
             }
             None => {
                 let mut url = location.server()?;
@@ -206,57 +210,6 @@ fn jdbc_parts(text: &str) -> Option<(&str, &str)> {
     let is_address =
         !server.contains(['@', '/']) && port.is_none_or(|(_, port)| port.parse::<u16>().is_ok());
     (is_address && (names_database || !pairs.contains('@'))).then_some((server, pairs))
-}
-
-fn keyword(key: &str) -> String {
-    key.trim().to_lowercase().replace([' ', '_', '-', '+'], "")
-}
-
-/// Splits `key=value;…`. ADO.NET puts a value in quotes, and ODBC and JDBC put it in braces.
-fn pairs(mut text: &str, has_braces: bool) -> Result<Vec<(String, String)>> {
-    let malformed = |cause: &str| {
-        let how = if has_braces { "{braces}" } else { "\"quotes\"" };
-        Error::usage(format!("the connection string is malformed: {cause}")).with_hint(format!(
-            "write KEY=VALUE;KEY=VALUE, and put a value that holds a semicolon in {how}"
-        ))
-    };
-    let mut pairs = Vec::new();
-    loop {
-        text = text.trim_start_matches(|c: char| c == ';' || c.is_whitespace());
-        if text.is_empty() {
-            return Ok(pairs);
-        }
-        let pair = text.split_once('=').filter(|(key, _)| !key.contains(';'));
-        let (key, rest) = pair.ok_or_else(|| malformed("a keyword has no value"))?;
-        let rest = rest.trim_start();
-        let close = match rest.chars().next() {
-            Some('{') if has_braces => '}',
-            Some(quote @ ('"' | '\'')) if !has_braces => quote,
-            _ => {
-                let (value, after) = rest.split_once(';').unwrap_or((rest, ""));
-                pairs.push((key.trim().into(), value.trim_end().into()));
-                text = after;
-                continue;
-            }
-        };
-        let mut value = String::new();
-        text = rest;
-        // Each turn begins at the opening mark, or at the second of a doubled closing one.
-        loop {
-            let (part, after) =
-                text[1..].split_once(close).ok_or_else(|| malformed("a value is not closed"))?;
-            value.push_str(part);
-            text = after;
-            if !text.starts_with(close) {
-                break;
-            }
-            value.push(close);
-        }
-        if !text.trim_start().is_empty() && !text.trim_start().starts_with(';') {
-            return Err(malformed("something follows a closed value"));
-        }
-        pairs.push((key.trim().into(), value));
-    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use rowtide_core::Result;
 use rowtide_core::schema::{
-    Action, Catalog, Column, ForeignKey, Index, Initial, Isolation, Table, TableKind, Upkeep,
+    Access, Action, Catalog, Column, ForeignKey, Index, Initial, Isolation, Table, TableKind,
+    Upkeep,
 };
 use rowtide_core::value::{Row, Value};
 use rowtide_sql::catalog::{action, fields, initial, rows, texts};
@@ -176,7 +177,7 @@ async fn note_hidden_columns(engine: &Mysql, pool: &Pool<Mysql>, table: &mut Tab
     let all = Statement::new(format!("SELECT * FROM {} LIMIT 0", engine.table(&table.name)));
     match pool.fetch(all, &texts::<1>()).await {
         Err(error) if !error.is_transient() => {
-            table.extras.push("the columns that the login may not select".into());
+            table.access = Access::Shown;
             let stamps = table.columns.iter_mut().filter(|column| column.upkeep == Upkeep::Stamp);
             stamps.for_each(|column| column.upkeep = Upkeep::None);
             Ok(())

@@ -1,5 +1,6 @@
 //! From a URL to a connection with the settings that the driver relies on.
 
+use rowtide_core::keywords::keyword;
 use rowtide_core::{Error, ErrorKind, Result, ServerUrl};
 use rowtide_sql::Connection;
 use rowtide_sql::login::{Refusal, answered, refused, unknown_parameter};
@@ -11,6 +12,14 @@ use crate::connection::MysqlConnection;
 use crate::errors;
 
 const PORT: u16 = 3306;
+
+/// Keywords that only tune other clients. Text always travels as utf8mb4, and times in UTC.
+const IGNORED: &str = "allowmultiqueries allowpublickeyretrieval allowuservariables allowzerodatetime \
+    autoreconnect cacheprepstmts characterencoding characterset charset collation connectiontimezone \
+    connecttimeout convertzerodatetime defaultcommandtimeout loc maximumpoolsize maxpoolsize \
+    minimumpoolsize minpoolsize parsetime persistsecurityinfo pooling rewritebatchedstatements \
+    servertimezone serverversion sockettimeout tinyint1isbit treattinyasboolean uselegacydatetimecode \
+    useserverprepstmts useunicode zerodatetimebehavior";
 
 /// Strict mode turns a bent value into an error. The server's default time zone still shows in
 /// `@@global`. A reader may stall while its rows are written elsewhere, and the lock's connection
@@ -38,6 +47,9 @@ pub(crate) struct Connector {
 impl Connector {
     pub fn new(mut url: ServerUrl) -> Result<Self> {
         let port = *url.port.get_or_insert(PORT);
+        if url.host.is_empty() {
+            url.host = "localhost".into();
+        }
         let mut options =
             MySqlConnectOptions::new().host(&url.host).port(port).database(&url.database);
         options = options
@@ -46,6 +58,9 @@ impl Connector {
             .timezone(None)
             .set_names(false);
         options = options.statement_cache_capacity(32).disable_statement_logging();
+        if url.host.starts_with('/') {
+            options = options.socket(&url.host);
+        }
         if let Some(user) = &url.user {
             options = options.username(user);
         }
@@ -55,36 +70,35 @@ impl Connector {
         {
             options = options.password(&password);
         }
-        let (mut mode, mut has_authority) = (None, false);
+        // The strictest of the switches counts, unless a mode is named.
+        let (mut mode, mut switches) = (None, Vec::new());
         for (name, value) in &url.parameters {
-            options = match name.to_lowercase().replace(['-', '_'], "").as_str() {
-                "sslmode" => {
-                    mode = Some(ssl_mode(value)?);
-                    options
+            let is_on = matches!(&*keyword(value), "true" | "yes" | "1");
+            let is_off = matches!(&*keyword(value), "false" | "no" | "0");
+            match &*keyword(name) {
+                "sslmode" => mode = Some(ssl_mode(value)?),
+                "ssl" | "tls" if is_on => switches.push(MySqlSslMode::VerifyIdentity),
+                "verifyservercertificate" if is_on => switches.push(MySqlSslMode::VerifyCa),
+                "usessl" | "requiressl" if is_on => switches.push(MySqlSslMode::Required),
+                "usessl" | "ssl" | "tls" if is_off => switches.push(MySqlSslMode::Disabled),
+                "verifyservercertificate" | "requiressl" if is_off => {}
+                // As in MySQL's own client, whoever names an authority gets it checked.
+                "sslca" | "serversslcert" => {
+                    switches.push(MySqlSslMode::VerifyCa);
+                    options = options.ssl_ca_from_pem(pem(value)?);
                 }
-                "sslca" => {
-                    has_authority = true;
-                    options.ssl_ca_from_pem(pem(value)?)
-                }
-                "sslcert" => options.ssl_client_cert_from_pem(pem(value)?),
-                "sslkey" => options.ssl_client_key_from_pem(pem(value)?),
-                "socket" => options.socket(value),
-                // Text always travels as utf8mb4, which holds every other character set.
-                "charset" => options,
+                "sslcert" => options = options.ssl_client_cert_from_pem(pem(value)?),
+                "sslkey" => options = options.ssl_client_key_from_pem(pem(value)?),
+                "socket" | "unixsocket" => options = options.socket(value),
+                name if IGNORED.split_whitespace().any(|it| it == name) => {}
                 _ => {
-                    return Err(unknown_parameter(
-                        name,
-                        "ssl-mode, ssl-ca, ssl-cert, ssl-key, socket",
-                    ));
+                    let known = "ssl-mode, ssl-ca, ssl-cert, ssl-key, socket";
+                    return Err(unknown_parameter(&url, name, known));
                 }
-            };
+            }
         }
-        // As in MySQL's own client, whoever names an authority gets it checked.
-        let mode = mode.unwrap_or(if has_authority {
-            MySqlSslMode::VerifyCa
-        } else {
-            MySqlSslMode::Preferred
-        });
+        let strictest = switches.into_iter().max_by_key(|it| *it as u8);
+        let mode = mode.or(strictest).unwrap_or(MySqlSslMode::Preferred);
         Ok(Self { url, options: options.ssl_mode(mode) })
     }
 
@@ -118,9 +132,16 @@ impl Connector {
 }
 
 fn ssl_mode(value: &str) -> Result<MySqlSslMode> {
-    value.replace('-', "_").parse().map_err(|_| {
-        Error::usage(format!("the URL has an unknown ssl-mode \"{value}\""))
-            .with_hint("use disabled, preferred, required, verify_ca or verify_identity")
+    Ok(match &*keyword(value) {
+        "disabled" | "disable" | "none" => MySqlSslMode::Disabled,
+        "preferred" | "prefer" => MySqlSslMode::Preferred,
+        "required" | "require" | "trust" => MySqlSslMode::Required,
+        "verifyca" => MySqlSslMode::VerifyCa,
+        "verifyidentity" | "verifyfull" => MySqlSslMode::VerifyIdentity,
+        _ => {
+            return Err(Error::usage(format!("the URL has an unknown ssl-mode \"{value}\""))
+                .with_hint("use disabled, preferred, required, verify_ca or verify_identity"));
+        }
     })
 }
 

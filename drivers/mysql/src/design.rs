@@ -19,7 +19,6 @@ const PAGE_BYTES: u32 = 7900;
 const POINTER_BYTES: u32 = 41;
 
 pub(crate) fn design(engine: &Mysql, wanted: &Table) -> Result<Design> {
-    ddl::check_names(wanted, "64 characters", |name| name.chars().count() <= 64)?;
     let mut table = Table { engine: ENGINE, ..wanted.clone() };
     let mut notes = Vec::new();
     for column in &mut table.columns {
@@ -218,6 +217,14 @@ impl ddl::Style for Mysql {
         let hidden =
             column.is_hidden.then(|| "/*!80023 INVISIBLE */ /*M!100303 INVISIBLE */".into());
         Some(initial_value(column).into_iter().chain(hidden).join(" "))
+    }
+
+    fn alter_column(&self, _: &Column, to: &Column) -> String {
+        format!("MODIFY {}", ddl::definition(self, to))
+    }
+
+    fn drop_foreign_key(&self) -> &'static str {
+        "DROP FOREIGN KEY"
     }
 
     /// An index on long text covers its beginning. Unique ones have been given room for all of it.

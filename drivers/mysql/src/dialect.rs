@@ -12,6 +12,10 @@ use crate::engine::Mysql;
 use crate::types::{base, character_set, collation, has_only_unicode};
 
 impl Dialect for Mysql {
+    fn takes_name(&self, name: &str) -> bool {
+        name.chars().count() <= 64
+    }
+
     fn quote(&self, name: &str) -> Quoted {
         Quoted::new(name, '`', '`')
     }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use rowtide_core::Result;
 use rowtide_core::schema::{
-    Action, Catalog, Column, ForeignKey, Index, Initial, Table, TableKind, TableName, Upkeep,
+    Access, Action, Catalog, Column, ForeignKey, Index, Initial, Table, TableKind, TableName,
+    Upkeep,
 };
 use rowtide_core::value::Value;
 use rowtide_sql::catalog::{initial, rows, texts};
@@ -23,6 +24,8 @@ const RELATIONS: &str = "
 /// added anew, a renamed label, a changed virtual column, and a restore, which restarts the server.
 const VERSION: &str = "
     concat_ws('/', c.oid, extract(epoch FROM pg_postmaster_start_time()),
+        CASE WHEN NOT has_table_privilege(c.oid, 'SELECT') THEN concat(pg_relation_filenode(c.oid),
+            (SELECT sum(pg_relation_filenode(relid)::int8) FROM pg_partition_tree(c.oid))) END,
         CASE c.relkind WHEN 'p' THEN (SELECT string_agg(relid::oid::text, ',' ORDER BY relid) FROM pg_partition_tree(c.oid)) END,
         (SELECT string_agg(concat_ws(':', a.attnum, a.atttypid, a.atttypmod,
                     CASE WHEN a.attgenerated <> '' THEN (SELECT d.oid FROM pg_attrdef d WHERE (d.adrelid, d.adnum) = (c.oid, a.attnum)) END,
@@ -86,6 +89,13 @@ const FOREIGN_KEYS: &str = "
            confdeltype::text, confupdtype::text
     FROM pg_constraint WHERE contype = 'f' AND conparentid = 0 ORDER BY oid";
 
+/// For each table that the login may read only in part, the other columns.
+const WITHHELD: &str = "
+    SELECT c.oid::text, a.attname::text FROM pg_class c LEFT JOIN pg_attribute a ON a.attrelid = c.oid
+    AND a.attnum > 0 AND NOT a.attisdropped AND NOT has_column_privilege(c.oid, a.attnum, 'SELECT')
+    WHERE c.oid IN (SELECT attrelid FROM pg_attribute WHERE attacl IS NOT NULL)
+    AND NOT has_table_privilege(c.oid, 'SELECT') AND has_any_column_privilege(c.oid, 'SELECT')";
+
 const EXTRAS: &str = "
     SELECT conrelid::text, 'check ' || conname FROM pg_constraint WHERE contype = 'c'
     UNION ALL SELECT tgrelid::text, 'trigger ' || tgname FROM pg_trigger WHERE NOT tgisinternal";
@@ -100,6 +110,7 @@ pub(crate) async fn describe(engine: &Postgres, pool: &Pool<Postgres>) -> Result
     let indexes = connection.fetch(Statement::new(indexes_query()), &texts::<7>()).await?;
     let foreign_keys = connection.fetch(Statement::new(FOREIGN_KEYS), &texts::<7>()).await?;
     let extras = connection.fetch(Statement::new(EXTRAS), &texts::<2>()).await?;
+    let withheld = connection.fetch(Statement::new(WITHHELD), &texts::<2>()).await?;
     connection.run("COMMIT").await?;
     pool.give(connection);
 
@@ -179,6 +190,10 @@ pub(crate) async fn describe(engine: &Postgres, pool: &Pool<Postgres>) -> Result
             on_delete: action(on_delete),
             on_update: action(on_update),
         });
+    }
+    for (oid, names) in rows(&withheld).map(|[oid, name]| (oid, name)).into_group_map() {
+        let denied = names.into_iter().filter(|name| !name.is_empty()).map(String::from).collect();
+        tables.entry(oid).and_modify(|table| table.access = Access::Except(denied));
     }
     for [oid, extra] in rows(&extras) {
         tables.entry(oid).and_modify(|table| table.extras.push(extra.into()));

@@ -4,17 +4,14 @@ use std::time::Duration;
 
 use rowtide_core::{Error, Result, ServerUrl};
 use rowtide_sql::Connection;
-use rowtide_sql::login::{Refusal, answered, refused, unknown_parameter};
-use secrecy::ExposeSecret;
+use rowtide_sql::login::{Refusal, answered, refused};
 use tokio_postgres::Config;
-use tokio_postgres::config::{ChannelBinding, SslMode};
+use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::connection::PostgresConnection;
-use crate::{errors, tls};
-
-const PORT: u16 = 5432;
+use crate::{errors, settings};
 
 /// A value has the same text on every server.
 /// A read may take long, as a dump does, but no wait for a lock is endless. Row security would hide
@@ -37,40 +34,10 @@ pub(crate) struct Connector {
 
 impl Connector {
     pub fn new(mut url: ServerUrl) -> Result<Self> {
-        let mut config = Config::new();
-        config.application_name("rowtide").keepalives_idle(Duration::from_secs(30));
-        config.keepalives_interval(Duration::from_secs(10)).keepalives_retries(3);
-        let mut tls = tls::Settings::default();
-        for (name, value) in &url.parameters {
-            match name.as_str() {
-                "host" => url.host.clone_from(value),
-                "sslmode" => tls.mode = Some(value),
-                "sslrootcert" => tls.roots = Some(value),
-                "sslcert" => tls.certificate = Some(value),
-                "sslkey" => tls.key = Some(value),
-                "application_name" => drop(config.application_name(value)),
-                "options" => drop(config.options(value)),
-                "channel_binding" => drop(config.channel_binding(match value.as_str() {
-                    "disable" => ChannelBinding::Disable,
-                    "prefer" => ChannelBinding::Prefer,
-                    _ => ChannelBinding::Require,
-                })),
-                _ => {
-                    let known = "host, sslmode, sslrootcert, sslcert, sslkey, application_name, options, channel_binding";
-                    return Err(unknown_parameter(name, known));
-                }
-            }
-        }
+        let (mut config, tls) = settings::read(&mut url)?;
         let (mode, tls) = tls.build()?;
-        let port = *url.port.get_or_insert(PORT);
-        config.ssl_mode(mode).host(&url.host).port(port).dbname(&url.database);
-        if let Some(user) = url.user.clone().or_else(|| std::env::var("PGUSER").ok()) {
-            config.user(user);
-        }
-        let password = url.password.as_ref().map(|password| password.expose_secret().to_owned());
-        if let Some(password) = password.or_else(|| std::env::var("PGPASSWORD").ok()) {
-            config.password(password);
-        }
+        config.ssl_mode(mode).keepalives_idle(Duration::from_secs(30));
+        config.keepalives_interval(Duration::from_secs(10)).keepalives_retries(3);
         Ok(Self { url, config, tls, prefers_tls: mode == SslMode::Prefer })
     }
 

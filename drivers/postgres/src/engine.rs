@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use itertools::Itertools;
 use rowtide_core::cursor::{Counter, Cursor, Gauge, LockLag, Observation, Xmin};
 use rowtide_core::driver::{Alteration, Design, Lock};
-use rowtide_core::schema::{Catalog, Column, Table, TableKind, TableName, Type, Upkeep};
+use rowtide_core::schema::{Access, Catalog, Column, Table, TableKind, TableName, Type, Upkeep};
 use rowtide_core::value::Fit;
 use rowtide_core::{Error, Location, Result};
 use rowtide_sql::catalog::{rows, texts};
@@ -94,7 +94,9 @@ impl Engine for Postgres {
         let Some(column) = named else {
             let xmin =
                 Cursor { logic: Arc::new(Xmin), gauge: Gauge::Transaction, is_coarse: false };
-            return (table.kind != TableKind::View).then_some(xmin);
+            // Rights on some columns do not reach `xmin`.
+            return (table.kind != TableKind::View && table.access == Access::Whole)
+                .then_some(xmin);
         };
         let logic = Arc::new(LockLag { margin, local: matches!(column.ty, Type::DateTime(_)) });
         Some(Cursor {
@@ -147,7 +149,6 @@ impl Engine for Postgres {
     }
 
     fn design(&self, wanted: &Table) -> Result<Design> {
-        ddl::check_names(wanted, "63 bytes", |name| name.len() <= 63)?;
         let mut table = Table { engine: ENGINE, ..wanted.clone() };
         let mut notes = Vec::new();
         for column in &mut table.columns {

@@ -29,7 +29,7 @@ pub(crate) fn error(cause: tokio_postgres::Error) -> Error {
         return if is_lost { lost(error) } else { error };
     };
     match code.code() {
-        "23505" | "23503" | "23001" | "23P01" => error.with_kind(ErrorKind::Constraint),
+        "23502" | "23505" | "23503" | "23001" | "23P01" => error.with_kind(ErrorKind::Constraint),
         "54000" => error.with_kind(ErrorKind::Unsupported).with_hint("if an index is named, drop it from the target"),
         "42804" | "42830" | "42704" | "54011" => error.with_kind(ErrorKind::Unsupported),
         "40001" | "40P01" | "55P03" => {

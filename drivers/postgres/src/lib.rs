@@ -8,6 +8,7 @@ mod connection;
 mod dialect;
 mod engine;
 mod errors;
+mod settings;
 mod tls;
 mod types;
 mod wire;
@@ -18,14 +19,18 @@ use async_trait::async_trait;
 use rowtide_core::driver::{Driver, Source, Target};
 use rowtide_core::{Location, Result};
 
-/// Opens `postgres://` and `postgresql://` URLs.
+/// Opens `postgres://` and `postgresql://` URLs, and the connection strings of libpq, Npgsql, PDO and JDBC.
 #[derive(Debug, Clone, Copy)]
 pub struct PostgresDriver;
 
 #[async_trait]
 impl Driver for PostgresDriver {
     fn schemes(&self) -> &'static [&'static str] {
-        &["postgres", "postgresql"]
+        &["postgres", "postgresql", "pgsql"]
+    }
+
+    fn accepts(&self, location: &Location) -> bool {
+        self.schemes().contains(&location.scheme()) || location.has_keyword(&["host", "dbname"])
     }
 
     async fn open_source(&self, location: &Location) -> Result<Arc<dyn Source>> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rowtide_core::keywords::keyword;
 use rowtide_core::{Error, Result};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -14,23 +15,23 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// The URL's `sslmode`, `sslrootcert`, `sslcert` and `sslkey`.
-#[derive(Default)]
-pub(crate) struct Settings<'a> {
-    pub mode: Option<&'a str>,
-    pub roots: Option<&'a str>,
-    pub certificate: Option<&'a str>,
-    pub key: Option<&'a str>,
+pub(crate) struct Settings {
+    pub mode: Option<String>,
+    pub roots: Option<String>,
+    pub certificate: Option<String>,
+    pub key: Option<String>,
 }
 
-impl Settings<'_> {
+impl Settings {
     pub fn build(&self) -> Result<(SslMode, MakeRustlsConnect)> {
         // Whoever names an authority wants it checked.
-        let mode = self.mode.unwrap_or(if self.roots.is_some() { "verify-full" } else { "prefer" });
-        let (negotiation, checks_chain) = match mode {
+        let usual = if self.roots.is_some() { "verify-full" } else { "prefer" };
+        let mode = self.mode.as_deref().unwrap_or(usual);
+        let (negotiation, checks_chain) = match &*keyword(mode) {
             "disable" => (SslMode::Disable, false),
             "allow" | "prefer" => (SslMode::Prefer, false),
             "require" => (SslMode::Require, self.roots.is_some()),
-            "verify-ca" | "verify-full" => (SslMode::Require, true),
+            "verifyca" | "verifyfull" => (SslMode::Require, true),
             _ => {
                 return Err(Error::usage(format!("the URL has an unknown sslmode \"{mode}\""))
                     .with_hint("use disable, prefer, require, verify-ca or verify-full"));
@@ -40,17 +41,17 @@ impl Settings<'_> {
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = Verifier {
             roots: checks_chain.then(|| self.root_store()).transpose()?,
-            checks_name: mode == "verify-full",
+            checks_name: keyword(mode) == "verifyfull",
             algorithms: provider.signature_verification_algorithms,
         };
         let builder =
             ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let builder = builder.map_err(|e| Error::failed(e.to_string()))?;
         let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-        let config = match self.certificate {
+        let config = match &self.certificate {
             None => builder.with_no_client_auth(),
             Some(certificate) => {
-                let path = self.key.unwrap_or(certificate);
+                let path = self.key.as_ref().unwrap_or(certificate);
                 let key = PrivateKeyDer::from_pem_file(path).map_err(|e| bad_file(path, e))?;
                 builder
                     .with_client_auth_cert(certificates(certificate)?, key)
@@ -62,7 +63,7 @@ impl Settings<'_> {
 
     fn root_store(&self) -> Result<RootCertStore> {
         let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(match self.roots {
+        store.add_parsable_certificates(match self.roots.as_deref() {
             None | Some("system") => rustls_native_certs::load_native_certs().certs,
             Some(path) => certificates(path)?,
         });

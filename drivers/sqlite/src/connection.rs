@@ -238,6 +238,7 @@ fn error(cause: rusqlite::Error) -> Error {
             _,
             ffi::SQLITE_CONSTRAINT_UNIQUE
             | ffi::SQLITE_CONSTRAINT_PRIMARYKEY
+            | ffi::SQLITE_CONSTRAINT_NOTNULL
             | ffi::SQLITE_CONSTRAINT_FOREIGNKEY,
         ) => error.with_kind(ErrorKind::Constraint),
         // RESTRICT is enforced by a trigger of SQLite's own.

@@ -3,13 +3,17 @@
 use itertools::Itertools;
 use rowtide_core::cursor::Gauge;
 use rowtide_core::driver::Purpose;
-use rowtide_core::schema::{Column, Table};
+use rowtide_core::schema::{Column, Index, Table};
 use rowtide_core::value::Value;
 use rowtide_sql::{Deferral, Dialect, Quoted, Statement, ddl};
 
 use crate::engine::Sqlite;
 
 impl Dialect for Sqlite {
+    fn takes_name(&self, _: &str) -> bool {
+        true
+    }
+
     fn placeholder(&self, _: usize, _: &Column) -> String {
         "?".into()
     }
@@ -104,6 +108,10 @@ impl Dialect for Sqlite {
 }
 
 impl ddl::Style for Sqlite {
+    fn drop_index(&self, _: &Table, index: &Index) -> String {
+        format!("DROP INDEX {}", self.quote(&index.name))
+    }
+
     fn column_options(&self, column: &Column) -> Option<String> {
         ddl::default_value(column, "CURRENT_TIMESTAMP").map(|value| format!("DEFAULT {value}"))
     }

@@ -146,19 +146,33 @@ impl Engine for Sqlite {
         Ok(ddl::design(self, wanted, table, notes))
     }
 
-    /// `ALTER TABLE` adds no foreign key. One changes nothing that is stored, so SQLite's manual allows
-    /// editing the table's definition. The view only makes other connections read the schema again.
+    /// `ALTER TABLE` changes no foreign key and no column. Neither changes what is stored, so SQLite's
+    /// manual allows editing the table's definition, which is rowtide's own text. The view only makes
+    /// other connections read the schema again.
     fn script(&self, alteration: Alteration<'_>) -> Vec<String> {
-        let Alteration::AddForeignKey(table, key) = alteration else {
-            return ddl::statement(self, alteration).into_iter().collect();
+        let text = |text: &str| format!("'{}'", text.replace('\'', "''"));
+        let listed = |key| format!(",\n  {}", ddl::foreign_key(self, key));
+        let (table, edited) = match alteration {
+            Alteration::AddForeignKey(table, key) => {
+                let end = text(&format!("{}\n)", listed(key)));
+                (table, format!("rtrim(substr(sql, 1, length(sql) - 1), char(10)) || {end}"))
+            }
+            Alteration::DropForeignKey(table, key) => {
+                (table, format!("replace(sql, {}, '')", text(&listed(key))))
+            }
+            Alteration::AlterColumn { table, from, to } => {
+                let [from, to] =
+                    [from, to].map(|it| text(&format!(" {}", ddl::declaration(self, it))));
+                (table, format!("replace(sql, {from}, {to})"))
+            }
+            _ => return ddl::statement(self, alteration).into_iter().collect(),
         };
-        let [name, key] =
-            [table.name.name.clone(), ddl::foreign_key(self, key)].map(|it| it.replace('\'', "''"));
         vec![format!(
             "BEGIN IMMEDIATE; PRAGMA writable_schema = ON;\n\
-             UPDATE sqlite_schema SET sql = rtrim(substr(sql, 1, length(sql) - 1), char(10)) || ',\n  {key}\n)'\n\
-             WHERE type = 'table' AND name = '{name}' AND sql LIKE '%)';\n\
-             PRAGMA writable_schema = RESET; CREATE VIEW rowtide_changed AS SELECT 1; DROP VIEW rowtide_changed; COMMIT"
+             UPDATE sqlite_schema SET sql = {edited}\n\
+             WHERE type = 'table' AND name = {} AND sql LIKE '%)';\n\
+             PRAGMA writable_schema = RESET; CREATE VIEW rowtide_changed AS SELECT 1; DROP VIEW rowtide_changed; COMMIT",
+            text(&table.name.name)
         )]
     }
 

@@ -22,7 +22,7 @@ pub struct SqliteDriver;
 #[async_trait]
 impl Driver for SqliteDriver {
     fn schemes(&self) -> &'static [&'static str] {
-        &["sqlite"]
+        &["sqlite", "sqlite3"]
     }
 
     async fn open_source(&self, location: &Location) -> Result<Arc<dyn Source>> {

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rowtide_core::cursor::{ChangeCursor, Cursor, Gauge, Observation, Overlap, RowVersion, Xmin};
-use rowtide_core::driver::{Alteration, Design, Lock, Purpose, Reader, Source, Target, Writer};
+use rowtide_core::driver::{
+    self, Alteration, Design, Lock, Purpose, Reader, Source, Target, Writer,
+};
 use rowtide_core::schema::{Catalog, Column, Table, TableName, Type};
-use rowtide_core::value::{Coercion, Fit};
+use rowtide_core::value::{Batch, Coercion, Fit};
 use rowtide_core::{Error, Result};
 
 use crate::scenario::{Flaw, MARK, Method, Side};
@@ -95,6 +97,14 @@ impl Target for Server {
         wanted.clone()
     }
 
+    fn column_name(&self, wanted: &str) -> String {
+        wanted.into()
+    }
+
+    async fn rehearse(&self, _: &[Column], _: &Batch, _: usize) -> Result<Vec<driver::Flaw>> {
+        Ok(Vec::new())
+    }
+
     fn design(&self, wanted: &Table) -> Result<Design> {
         let key_after_load = self.world().scenario.settings.key_after_load;
         Ok(Design { table: wanted.clone(), key_after_load, notes: Vec::new() })
@@ -121,6 +131,7 @@ impl Target for Server {
                 ("add foreign key", Table { foreign_keys: vec![key.clone()], ..only(table) })
             }
             Alteration::FinishLoad(table) => ("finish load", only(table)),
+            _ => panic!("no source of the simulation changes its schema, yet: {alteration:?}"),
         };
         let world = self.world().clone();
         let effect = move || {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use rowtide_core::options::Lookback;
 use rowtide_core::schema::{Isolation, Table};
 use rowtide_core::{Error, ErrorKind, Every, Link, Options};
 use tokio::sync::Notify;
@@ -85,10 +86,10 @@ async fn run(world: &Arc<World>, fault_odds: Option<u32>, audits: bool) -> bool 
     let process =
         Arc::new(Process { world: world.clone(), number, fault_odds, killed: Notify::new() });
     let options = Options {
-        lookback: Duration::from_secs(1),
+        lookback: vec![Lookback(Duration::from_secs(1)).into()],
         // The engine reads the real clock only to tell what is due. With these, no reading matters.
-        audit_every: if audits { Every::Interval(Duration::ZERO) } else { Every::Never },
-        compare_every: Every::Never,
+        audit_every: (!audits).then(|| Every::Never.into()).into_iter().collect(),
+        compare_every: vec![Every::Never.into()],
         jobs: NonZeroUsize::new(jobs).expect("at least one job"),
         ..Options::default()
     };

@@ -155,6 +155,7 @@ fn passes(row: &Row, table: &Table, filter: Filter<'_>) -> bool {
     let cell = |column: &Column| &row.cells[place(table, &column.name)];
     match filter {
         Filter::All | Filter::Locked | Filter::One => true,
+        Filter::Ambiguous => panic!("the simulation declares no key"),
         Filter::Since { from, earlier, .. } => {
             row.position >= from || earlier.iter().any(|span| span.contains(&row.position))
         }

@@ -64,3 +64,15 @@ BEGIN
         EXECUTE step;
     END LOOP;
 END $$;
+
+-- A column of a foreign key cannot be altered, nor one of an index unless it is a string.
+CREATE PROCEDURE sys.check_alteration(target oid, name text, is_string bool) LANGUAGE plpgsql AS $$
+DECLARE
+    place int2 := (SELECT attnum FROM pg_attribute WHERE attrelid = target AND attname = name);
+BEGIN
+    IF EXISTS (SELECT FROM pg_index WHERE indrelid = target AND place = ANY (indkey::int2[]) AND NOT is_string)
+    OR EXISTS (SELECT FROM pg_constraint WHERE contype = 'f'
+               AND (conrelid = target AND place = ANY (conkey) OR confrelid = target AND place = ANY (confkey))) THEN
+        PERFORM sys.fail(5074, format('An object is dependent on column ''%s''.', name));
+    END IF;
+END $$;

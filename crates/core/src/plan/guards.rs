@@ -3,10 +3,11 @@
 
 use itertools::Itertools;
 
-use super::route::is_unique;
+use super::columns::is_unique;
 use super::{Route, Selection, Standing};
 use crate::driver::{Filter, Scan, collect};
-use crate::schema::{Action, Catalog, Isolation, TableKind, Type, Upkeep};
+use crate::options::undecided_deletes;
+use crate::schema::{Action, Catalog, Isolation, TableKind, Type};
 use crate::state::{Phase, Records};
 use crate::{Error, Link, Options, Result};
 
@@ -67,19 +68,23 @@ pub(super) async fn own_rows(
             }
             other => matches!(other, Standing::Foreign),
         });
-    let unknown: Vec<_> =
-        unknown.filter_map(|(it, standing)| Some((catalog.table(&it.target)?, standing))).collect();
+    let unknown: Vec<_> = unknown
+        .filter_map(|(it, standing)| Some((it, catalog.table(&it.target)?, standing)))
+        .collect();
     if unknown.is_empty() {
         return Ok(());
     }
     let mut reader = link.target.snapshot(&[]).await?;
     let mut foreign = Vec::new();
-    for (table, standing) in unknown {
+    for (chosen, table, standing) in unknown {
         let Some(column) = table.columns.iter().find(|column| column.ty != Type::Other) else {
             continue;
         };
         let scan = Scan { table, columns: std::slice::from_ref(column), filter: Filter::One };
         if !collect(1, reader.scan(scan)).await.map_err(|e| e.at(&table.name))?.is_empty() {
+            if link.options.adopt && chosen.rules.deletes.is_none() {
+                return Err(undecided_deletes().at(&table.name));
+            }
             *standing = Standing::Foreign;
             foreign.push(&table.name);
         } else if matches!(standing, Standing::Foreign) {
@@ -106,11 +111,12 @@ pub(super) fn writable(route: Route, catalog: &Catalog) -> Result<Route> {
             "the target's table has no transactions, so its rows cannot commit with their position";
         return refuse(message.into(), "move the table to a storage engine that has them");
     }
-    if mapping.is_keyed && route.design.is_none() && !is_unique(table, mapping.target_key()) {
+    let gets_its_key = route.design.is_some() && table.primary_key.is_empty();
+    if mapping.is_keyed && !gets_its_key && !is_unique(table, mapping.target_key()) {
         let key = mapping.target_key().iter().map(|column| &column.name).join(", ");
         return refuse(
             format!("the target's table has no unique key on ({key})"),
-            "add that key to the target's table",
+            "add that key to the target's table, or name one that it has with --key",
         );
     }
     let mut references = catalog.tables.iter().flat_map(|child| &child.foreign_keys);
@@ -118,19 +124,19 @@ pub(super) fn writable(route: Route, catalog: &Catalog) -> Result<Route> {
         && references.any(|key| key.parent == table.name && key.on_delete != Action::Refuse)
     {
         let message = "the source's table has no key, so changing a row would delete it, and its children with it";
-        return refuse(message.into(), "give the source's table a primary key");
+        return refuse(message.into(), "name a key with --key");
     }
-    let unfilled = table.columns.iter().find(|column| {
-        let is_required =
-            !column.nullable && column.default.is_none() && column.upkeep == Upkeep::None;
-        is_required && mapping.position(&column.name).is_none()
-    });
+    let unfilled =
+        table.columns.iter().find(|it| it.needs_a_value() && mapping.position(&it.name).is_none());
     if let Some(column) = unfilled {
         let message = format!(
             "the target's column \"{}\" needs a value, and the source has no such column",
             column.name
         );
-        return refuse(message, "give the column a default, or let it hold NULL");
+        return refuse(
+            message,
+            "fill it with --set or --columns, give it a default, or let it hold NULL",
+        );
     }
     Ok(route)
 }

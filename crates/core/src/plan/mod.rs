@@ -1,35 +1,42 @@
 //! Decides what a run will do, from the two catalogs, the options and the stored state.
 
 mod blueprint;
+mod chosen;
+mod columns;
 mod groups;
 mod guards;
 mod outline;
+mod probes;
+mod revision;
 mod route;
+mod rules;
 mod selection;
 
-use itertools::Itertools;
+use std::collections::{HashMap, HashSet};
 
+use itertools::{Itertools, izip};
+
+use blueprint::Blueprint;
+use chosen::Chosen;
+pub(crate) use columns::held;
 pub(crate) use groups::Group;
 pub(crate) use guards::list;
-pub(crate) use outline::describe;
+pub(crate) use outline::{describe, survey};
+pub(crate) use revision::Revision;
 pub(crate) use route::{Route, Standing};
+use rules::Rules;
+pub(crate) use selection::Directory;
 
 use crate::driver::Target;
-use crate::schema::{Catalog, Table, TableName, find_named};
+use crate::schema::{Catalog, TableName, find_named};
 use crate::state::{Records, Store, overtaken};
-use crate::{Error, Link, Result, TableReport};
+use crate::{BadRows, Error, Link, Result, TableReport};
 
 /// The source's side of a plan: which tables, and what they are to be called.
 pub(crate) struct Selection {
     instance: String,
+    /// In order of their names.
     tables: Vec<Chosen>,
-}
-
-struct Chosen {
-    source: Table,
-    /// The column named with `--cursor`.
-    cursor: Option<String>,
-    target: TableName,
 }
 
 /// What a run will do.
@@ -53,26 +60,22 @@ impl Selection {
     pub async fn new(link: &Link) -> Result<Self> {
         let catalog = link.source.describe().await.map_err(|e| e.at("source"))?;
         let own_schema = catalog.own_schema.as_deref();
-        let tables = selection::tables(catalog.tables, own_schema, &link.options)?;
-        let cursors = selection::cursors(&tables, own_schema, link)?;
-        let chosen = |(source, cursor): (Table, _)| Chosen {
-            target: link.target.name(&source.name),
-            source,
-            cursor,
-        };
-        Ok(Self {
-            instance: catalog.instance,
-            tables: tables.into_iter().zip(cursors).map(chosen).collect(),
-        })
+        let choices = selection::choose(catalog.tables, own_schema, &link.options)?;
+        let tables = choices.iter().map(|choice| &choice.table).collect_vec();
+        let rules = rules::resolve(&tables, own_schema, &link.options)?;
+        let remaining = choices.into_iter().zip(rules).filter(|(choice, _)| !choice.is_left_out);
+        let tables = remaining.map(|(it, rules)| Chosen::new(link, it.table, it.renamed, rules));
+        Ok(Self { instance: catalog.instance, tables: tables.try_collect()? })
     }
 
-    /// The names to lock. Case is folded, since the target's own spelling is not known yet.
+    /// The table that has this name in the source.
+    fn find(&self, name: &TableName) -> Option<&Chosen> {
+        let at = self.tables.binary_search_by(|chosen| chosen.source.name.cmp(name));
+        at.ok().map(|at| &self.tables[at])
+    }
+
     pub fn locks(&self) -> Vec<TableName> {
-        let fold = |chosen: &Chosen| TableName {
-            schema: chosen.target.schema.as_deref().map(str::to_lowercase),
-            name: chosen.target.name.to_lowercase(),
-        };
-        self.tables.iter().map(fold).sorted().dedup().collect()
+        locks(self.tables.iter().map(|chosen| &chosen.target))
     }
 
     /// Gives each table the spelling of the target table that it matches.
@@ -93,7 +96,9 @@ impl Selection {
             Some((target, sources)) => {
                 let sources = sources.iter().map(|chosen| &chosen.source.name).join(" and ");
                 Err(Error::refused(format!("{sources} would both be written to {target}"))
-                    .with_hint("leave one out with --exclude-table"))
+                    .with_hint(
+                        "rename one with --table NAME=TARGET, or leave it out with --exclude-table",
+                    ))
             }
             None => Ok(()),
         }
@@ -106,7 +111,8 @@ impl Plan {
         let target: &dyn Target = &*link.target;
         let catalog = target.describe().await.map_err(|e| e.at("target"))?;
         selection.match_names(&catalog)?;
-        let store = Store::new(target, &catalog)?;
+        let may_skip = selection.tables.iter().any(|it| it.rules.bad_rows == BadRows::Skip);
+        let store = Store::new(target, &catalog, may_skip)?;
         let names: Vec<_> = selection.tables.iter().map(|chosen| &chosen.target).collect();
         let records = store.read(target, &names).await?;
 
@@ -129,17 +135,74 @@ impl Plan {
             guards::same_source(&selection, &standings, &link.options)?;
             guards::own_rows(link, &selection, &catalog, &records, &mut standings).await?;
         }
-        let mut names = blueprint::Names::new(&selection, &catalog);
-        let route = |(chosen, standing): (&Chosen, _)| {
-            let route = Route::new(link, chosen, standing, &selection, &catalog, &mut names);
-            let route = route.and_then(|route| match intent {
-                Intent::Write => guards::writable(route, &catalog),
-                Intent::Read => Ok(route),
-            });
-            route.map_err(|e| e.at(&chosen.source.name))
-        };
-        let routes = selection.tables.iter().zip(standings).map(route).collect();
+        let verdicts = probes::check(link, &selection.tables).await?;
+        let routes = routes(link, &selection, standings, verdicts, &catalog, intent);
         let (groups, refused) = groups::form(&selection, routes, &catalog, intent);
         Ok(Self { groups, refused, store, records })
     }
+}
+
+/// The names to lock. Case is folded, since the target's own spelling may not be known yet.
+pub(crate) fn locks<'a>(names: impl Iterator<Item = &'a TableName>) -> Vec<TableName> {
+    let fold = |TableName { schema, name }: &TableName| TableName {
+        schema: schema.as_deref().map(str::to_lowercase),
+        name: name.to_lowercase(),
+    };
+    names.map(fold).sorted().dedup().collect()
+}
+
+/// The route of each table, or why it has none.
+fn routes(
+    link: &Link,
+    selection: &Selection,
+    standings: Vec<Standing>,
+    verdicts: Vec<Result<()>>,
+    catalog: &Catalog,
+    intent: Intent,
+) -> Vec<Result<Route>> {
+    let mut names = blueprint::Names::new(selection, catalog);
+    let draft = |(chosen, standing, verdict): (&Chosen, &Standing, Result<()>)| {
+        verdict?;
+        let created = standing.state().filter(|state| state.created && intent == Intent::Write);
+        if created.is_none() && !matches!(standing, Standing::Absent) {
+            return Ok((None, Vec::new()));
+        }
+        let deletes = standing.deletes(&chosen.rules);
+        let blueprint = Blueprint::new(link, chosen, &deletes, selection, catalog, &mut names)?;
+        let revisions = match catalog.table(&chosen.target).zip(created) {
+            Some((table, state)) => revision::columns(chosen, &blueprint, table, state)?,
+            None => blueprint.typed.first().map(|_| Revision::Create).into_iter().collect(),
+        };
+        Ok((Some(blueprint), revisions))
+    };
+    let drafts: Vec<Result<_>> =
+        izip!(&selection.tables, &standings, verdicts).map(draft).collect();
+
+    // A foreign key can be in the way of a column of another table.
+    let mut altered = HashMap::<_, HashSet<_>>::new();
+    for (chosen, draft) in selection.tables.iter().zip(&drafts) {
+        for revision in draft.iter().flat_map(|(_, revisions)| revisions) {
+            if let Revision::AlterColumn(column, _) = revision {
+                altered.entry(&chosen.target).or_default().insert(column.name.clone());
+            }
+        }
+    }
+    let is_altered = |table: &TableName, columns: &[String]| {
+        altered.get(table).is_some_and(|altered| columns.iter().any(|it| altered.contains(it)))
+    };
+    let route =
+        |chosen: &Chosen, standing: Standing, (blueprint, mut revisions): (Option<_>, Vec<_>)| {
+            if let (Some(blueprint), Some(state)) = (&blueprint, standing.state())
+                && let Some(table) = catalog.table(&chosen.target)
+            {
+                revisions.splice(..0, revision::constraints(blueprint, table, state, is_altered));
+            }
+            let route = Route::new(link, chosen, standing, blueprint, revisions, catalog)?;
+            if intent == Intent::Write { guards::writable(route, catalog) } else { Ok(route) }
+        };
+    izip!(&selection.tables, standings, drafts)
+        .map(|(chosen, standing, draft)| {
+            draft.and_then(|it| route(chosen, standing, it)).map_err(|e| e.at(&chosen.source.name))
+        })
+        .collect()
 }

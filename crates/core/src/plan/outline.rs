@@ -1,11 +1,15 @@
 //! Puts a plan into words: each table's guarantee, its cost, and the DDL that it needs.
 
-use super::{Intent, Plan, Route, Selection, Standing};
+use itertools::Itertools;
+
+use super::{Chosen, Intent, Plan, Revision, Route, Selection, Standing};
 use crate::cursor::{Gauge, Observation};
 use crate::driver::{Alteration, Design};
 use crate::schema::Isolation;
-use crate::state::Phase;
-use crate::{Check, ColumnPlan, Deletes, Link, Result, SyncPlan, TablePlan, TableReport};
+use crate::state::{Phase, Shape};
+use crate::{
+    Check, ColumnPlan, Deletes, Link, Result, SyncPlan, TablePlan, TableReport, TableSurvey,
+};
 
 pub(crate) async fn describe(link: &Link) -> Result<SyncPlan> {
     let plan = Plan::new(link, Selection::new(link).await?, Intent::Write).await?;
@@ -17,6 +21,21 @@ pub(crate) async fn describe(link: &Link) -> Result<SyncPlan> {
         routes.map(|route| table_plan(link, route, &seen)).chain(refused).collect();
     tables.sort_by(|a, b| a.outline.name.cmp(&b.outline.name));
     Ok(SyncPlan { tables })
+}
+
+pub(crate) async fn survey(link: &Link) -> Result<Vec<TableSurvey>> {
+    let survey = |chosen: &Chosen| {
+        let key = chosen.keys().next().unwrap_or_default().to_vec();
+        let cursor = chosen.cursor.as_ref().filter(|_| !key.is_empty());
+        TableSurvey {
+            name: chosen.source.name.to_string(),
+            method: cursor.map_or("compare", |cursor| cursor.logic.method()),
+            likely_cursor: chosen.likely_stamp(link).map(String::from),
+            error: chosen.check().err(),
+            key,
+        }
+    };
+    Ok(Selection::new(link).await?.tables.iter().map(survey).collect())
 }
 
 fn table_plan(link: &Link, route: &Route, seen: &Observation) -> TablePlan {
@@ -31,21 +50,26 @@ fn table_plan(link: &Link, route: &Route, seen: &Observation) -> TablePlan {
     let mapping = &route.mapping;
     let columns = (0..mapping.width()).map(|at| ColumnPlan {
         name: mapping.label(at).into(),
-        source: mapping.source[at].native.clone(),
+        source: mapping.constant(at).map_or(mapping.source[at].native.clone(), |it| it.brief()),
+        target_name: mapping.target[at].name.clone(),
         target: mapping.target[at].native.clone(),
     });
     let create = route.design.iter().filter(|_| matches!(route.standing, Standing::Absent));
     let create = create.map(|design| Alteration::Create(&design.table));
+    let revisions = route.revisions.iter().filter(|it| !matches!(it, Revision::Create));
+    let create = create.chain(revisions.map(|revision| revision.of(&route.target)));
     let steps = create.chain(route.missing_indexes()).chain(route.missing_foreign_keys());
     TablePlan {
         outline: TableReport { guarantee: route.guarantee(check), check, ..route.report() },
         target: route.target.name.to_string(),
+        is_new: matches!(route.standing, Standing::Absent),
         key: (0..mapping.key)
             .filter(|_| mapping.is_keyed)
             .map(|at| mapping.label(at).into())
             .collect(),
         cost: cost(route),
         columns: columns.collect(),
+        left_out: route.left_out.clone(),
         ddl: steps.flat_map(|step| link.target.script(step)).collect(),
     }
 }
@@ -91,8 +115,17 @@ impl Route {
             (Check::None, true) => "every insert and update; no deletes until an audit",
             (Check::None, false) => "stamped changes; no deletes or late commits until an audit",
         }];
-        if self.deletes == Deletes::Keep {
-            parts.push("deleted rows are kept");
+        match self.deletes {
+            Deletes::Apply => {}
+            Deletes::Keep => parts.push("deleted rows are kept"),
+            Deletes::Mark(_) => parts.push("deleted rows are marked"),
+        }
+        if !self.rules.filters.is_empty() {
+            parts.push("filtered");
+        }
+        let losses = format!("lossy: {}", self.rules.losses.iter().join(", "));
+        if !self.rules.losses.is_empty() {
+            parts.push(&losses);
         }
         if self.source.isolation != Isolation::Snapshots {
             parts.push("not as of one instant");
@@ -100,25 +133,28 @@ impl Route {
         parts.join("; ")
     }
 
-    /// The indexes of the design that the target's table does not have yet.
+    /// The indexes of the design that the target's table does not have, and has never had.
     pub fn missing_indexes(&self) -> impl Iterator<Item = Alteration<'_>> {
-        self.design.iter().flat_map(|Design { table, .. }| {
-            let built = &self.target.indexes;
-            let missing = table.indexes.iter().filter(|index| {
-                !built.iter().any(|it| it.columns == index.columns && it.unique == index.unique)
-            });
-            missing.map(|index| Alteration::AddIndex(table, index))
+        let built = self.target.indexes.iter().map(Shape::of_index).collect_vec();
+        self.design.iter().flat_map(move |Design { table, .. }| {
+            let missing = table.indexes.iter().filter(|it| self.lacks(Shape::of_index(it), &built));
+            missing.map(|index| Alteration::AddIndex(table, index)).collect_vec()
         })
     }
 
-    /// The foreign keys of the design that the target's table does not have yet.
+    /// The same for foreign keys.
     pub fn missing_foreign_keys(&self) -> impl Iterator<Item = Alteration<'_>> {
-        self.design.iter().flat_map(|Design { table, .. }| {
-            let built = &self.target.foreign_keys;
-            let missing = table.foreign_keys.iter().filter(|key| {
-                !built.iter().any(|it| it.columns == key.columns && it.parent == key.parent)
-            });
-            missing.map(|key| Alteration::AddForeignKey(table, key))
+        let built = self.target.foreign_keys.iter().map(Shape::of_foreign_key).collect_vec();
+        self.design.iter().flat_map(move |Design { table, .. }| {
+            let keys = table.foreign_keys.iter();
+            let missing = keys.filter(|it| self.lacks(Shape::of_foreign_key(it), &built));
+            missing.map(|key| Alteration::AddForeignKey(table, key)).collect_vec()
         })
+    }
+
+    fn lacks(&self, part: u32, built: &[u32]) -> bool {
+        let was_tried =
+            self.standing.state().is_some_and(|it| it.shape.constraints.contains(&part));
+        !was_tried && !built.contains(&part)
     }
 }

@@ -5,15 +5,14 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::blueprint::{self, Names};
-use super::{Chosen, Selection};
-use crate::companion::Companion;
+use super::blueprint::Blueprint;
+use super::{Chosen, Revision, Rules, Selection, columns};
 use crate::cursor::{Cursor, Gauge, Observation, Step};
 use crate::driver::{Design, Filter, Operation, Scan, Write};
 use crate::mapping::Mapping;
-use crate::schema::{Action, Catalog, Column, Table, Type, Upkeep, find_named};
-use crate::state::{Phase, Records, TableState};
-use crate::{Check, Deletes, Error, Link, Options, Result};
+use crate::schema::{Action, Catalog, Condition, Table};
+use crate::state::{Phase, Records, Shape, TableState};
+use crate::{Check, Deletes, Error, Link, Loss, Options, Result};
 
 /// The way from one source table to one target table.
 pub(crate) struct Route {
@@ -22,8 +21,14 @@ pub(crate) struct Route {
     pub source: Table,
     /// The target table as it stands, or as it will stand while it is loaded.
     pub target: Table,
+    /// The same, less the rows that are marked as deleted.
+    pub live: Table,
     /// What the target table is to become, while rowtide is still building it.
     pub design: Option<Design>,
+    /// The shape of that design.
+    pub shape: Shape,
+    /// What must be done to the target's table before any row is written.
+    pub revisions: Vec<Revision>,
     pub standing: Standing,
     /// Every column that travels.
     pub mapping: Mapping,
@@ -35,6 +40,9 @@ pub(crate) struct Route {
     /// A hash of everything that a position depends on.
     pub epoch: String,
     pub deletes: Deletes,
+    pub rules: Rules,
+    /// The columns of the source that do not travel.
+    pub left_out: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -67,66 +75,91 @@ pub(super) fn standings(
     selection.tables.iter().map(standing).collect()
 }
 
+impl Standing {
+    pub fn state(&self) -> Option<&TableState> {
+        match self {
+            Self::Known(state) => Some(state),
+            _ => None,
+        }
+    }
+
+    pub(super) fn deletes(&self, rules: &Rules) -> Deletes {
+        let remembered = self.state().and_then(|state| state.deletes.as_ref());
+        rules.deletes.as_ref().or(remembered).cloned().unwrap_or_default()
+    }
+}
+
 impl Route {
+    /// Only a table that rowtide creates, or has created, has a blueprint.
     pub(super) fn new(
         link: &Link,
         chosen: &Chosen,
         standing: Standing,
-        selection: &Selection,
+        blueprint: Option<Blueprint>,
+        revisions: Vec<Revision>,
         catalog: &Catalog,
-        names: &mut Names,
     ) -> Result<Self> {
-        let source = chosen.source.clone();
-        readable(&source)?;
-        let (remembered, is_unfinished) = match &standing {
-            Standing::Known(state) => {
-                (state.deletes, state.created && state.phase != Phase::Synced)
+        let (source, rules) = (chosen.source.clone(), chosen.rules.clone());
+        let deletes = standing.deletes(&rules);
+        let shape = blueprint.as_ref().map(Blueprint::shape).unwrap_or_default();
+        let is_finished = standing.state().is_some_and(|state| {
+            state.phase == Phase::Synced && state.shape == shape && revisions.is_empty()
+        });
+        let mut design = blueprint.map(|it| it.design).filter(|_| !is_finished);
+        let target = match (catalog.table(&chosen.target), &mut design) {
+            (Some(existing), design) => {
+                let mut table = existing.clone();
+                revisions.iter().for_each(|revision| revision.foresee(&mut table));
+                design.iter_mut().for_each(|it| it.table.columns.clone_from(&table.columns));
+                table
             }
-            other => (None, matches!(other, Standing::Absent)),
-        };
-        let deletes = link.options.deletes.or(remembered).unwrap_or(Deletes::Apply);
-        let design = is_unfinished
-            .then(|| blueprint::design(link, chosen, deletes, selection, catalog, names));
-        let design = design.transpose()?;
-        let target = match (catalog.table(&chosen.target), &design) {
-            (Some(existing), _) => existing.clone(),
             (None, Some(design)) => {
                 Table { indexes: Vec::new(), foreign_keys: Vec::new(), ..design.table.clone() }
             }
             (None, None) => return Err(Error::transient("the target table vanished")),
         };
-        let mapping =
-            map(link, &source, &target, design.as_ref().map_or(&target, |design| &design.table))?;
-        let named = chosen.cursor.as_ref().and_then(|name| source.column(name));
-        let cursor =
-            link.source.cursor(&source, named, link.options.lookback).filter(|_| mapping.is_keyed);
+        let keyed = design.as_ref().filter(|_| target.primary_key.is_empty());
+        let keyed = keyed.map_or(&target, |design| &design.table);
+        let mapping = columns::map(link, chosen, &deletes, &target, keyed)?;
+        let cursor = chosen.cursor.clone().filter(|_| mapping.is_keyed);
+        let mark = mapping.target.last().filter(|_| matches!(deletes, Deletes::Mark(_)));
+        let conditions = mark.cloned().map(Condition::Unset).into_iter().collect();
 
-        let mut notes = design.iter().flat_map(|design| design.notes.clone()).collect_vec();
-        if named.is_some() && cursor.is_none() {
+        let mut notes = Vec::new();
+        if standing.state().is_none_or(|state| state.phase != Phase::Synced) {
+            notes.extend(design.iter().flat_map(|design| design.notes.clone()));
+        }
+        if rules.cursor.is_some() && cursor.is_none() {
             notes.push("--cursor has no effect, since the table has no key".into());
         }
-        if cursor.is_none() && mapping.is_keyed && !matches!(standing, Standing::Known(_)) {
-            notes.extend(likely_stamp(link, &source));
+        if cursor.is_none() && mapping.is_keyed && standing.state().is_none() {
+            notes.extend(chosen.likely_stamp(link).map(|column| {
+                let table = &source.name;
+                format!("if every write sets {column}, --cursor {table}:{column} would read only changed rows")
+            }));
         }
-        let is_overwritten = |at: usize| match &standing {
-            Standing::Known(state) if at >= mapping.key && !link.options.full => {
-                state.overwritten.contains(&mapping.target[at].name)
-            }
-            _ => false,
+        let is_overwritten = |at: usize| {
+            let state = standing.state().filter(|_| at >= mapping.key && !link.options.full);
+            state.is_some_and(|state| state.overwritten.contains(&mapping.target[at].name))
         };
         let compared = (0..mapping.width()).filter(|&at| !is_overwritten(at)).collect_vec();
         Ok(Self {
             name: source.name.to_string(),
             audited: audited(&source, &mapping, &compared, cursor.as_ref()),
             compared,
-            epoch: epoch(&source, &mapping, cursor.as_ref()),
+            epoch: epoch(&source, &mapping, &rules, cursor.as_ref()),
+            live: Table { conditions, ..target.clone() },
+            left_out: chosen.left_out.clone(),
             source,
             target,
             design,
+            shape,
+            revisions,
             standing,
             mapping,
             cursor,
             deletes,
+            rules,
             notes,
         })
     }
@@ -152,9 +185,11 @@ impl Route {
         // While rowtide builds a table, its own alterations change the version.
         let is_same_table = state.phase != Phase::Synced || state.target == self.target.version;
         let can_read_on = is_same_table && step.is_some_and(|step| step.read_from.is_some());
-        if !can_read_on || options.full || options.compare_every.is_due(state.compared, now) {
+        if !can_read_on || options.full || self.rules.compare_every().is_due(state.compared, now) {
             Check::Compare
-        } else if state.phase != Phase::Synced || options.audit_every.is_due(state.audited, now) {
+        } else if state.phase != Phase::Synced
+            || self.rules.audit_every().is_due(state.audited, now)
+        {
             Check::Audit
         } else {
             Check::None
@@ -177,88 +212,6 @@ impl Route {
     }
 }
 
-fn readable(source: &Table) -> Result<()> {
-    let unreadable = source.columns.iter().filter(|column| column.ty == Type::Other);
-    let unreadable =
-        unreadable.map(|column| format!("column \"{}\" has type {}", column.name, column.native));
-    let reason = match unreadable.format(", and ").to_string() {
-        _ if source.columns.is_empty() => "it has no column that can be read".into(),
-        list if list.is_empty() => return Ok(()),
-        list => format!("{list}, which rowtide cannot sync"),
-    };
-    Err(Error::refused(reason).with_hint(
-        "leave the table out with --exclude-table, or sync a view that casts such columns to text",
-    ))
-}
-
-/// Pairs columns by name, and picks a key of the source that `keyed` holds unique too, if any does.
-fn map(link: &Link, source: &Table, target: &Table, keyed: &Table) -> Result<Mapping> {
-    let mut pairs = Vec::new();
-    for from in &source.columns {
-        let to = find_named(&target.columns, &from.name, |column| column.name.clone());
-        let Some(to) = to.filter(|to| to.name == from.name || source.column(&to.name).is_none())
-        else {
-            return Err(Error::refused(format!(
-                "the target's table has no column \"{}\"",
-                from.name
-            ))
-            .with_hint("add the column to the target's table: the next run fills it"));
-        };
-        if to.ty == Type::Other {
-            let message = format!(
-                "the target's column \"{}\" has type {}, which rowtide cannot write",
-                to.name, to.native
-            );
-            return Err(
-                Error::refused(message).with_hint("leave the table out with --exclude-table")
-            );
-        }
-        if to.upkeep != Upkeep::Generated {
-            pairs.push((from.clone(), to.clone()));
-            for name in Companion::of(from.ty).map(|companion| companion.name(&to.name)) {
-                let named = |table| find_named(table, &name, |column: &Column| column.name.clone());
-                let held = named(&target.columns).filter(|_| named(&source.columns).is_none());
-                pairs.extend(held.map(|companion| (from.clone(), companion.clone())));
-            }
-        }
-    }
-    if pairs.is_empty() {
-        return Err(Error::refused("every column of the target's table is generated")
-            .with_hint("leave the table out with --exclude-table"));
-    }
-    let positions = |key: &[String]| -> Option<Vec<usize>> {
-        let mut found = Vec::new();
-        for name in key {
-            let main = pairs.iter().position(|(from, _)| from.name == *name)?;
-            let nanos = Companion::Nanos.name(&pairs[main].1.name);
-            let is_nanos = |(from, to): &(Column, Column)| {
-                from.name == *name && to.name.eq_ignore_ascii_case(&nanos)
-            };
-            found.extend([main].into_iter().chain(pairs.iter().position(is_nanos)));
-        }
-        Some(found)
-    };
-    let keys: Vec<_> = source.keys().filter_map(positions).collect();
-    let is_shared = |key: &&Vec<usize>| {
-        is_unique(keyed, &key.iter().map(|&at| pairs[at].1.clone()).collect_vec())
-    };
-    let key = keys.iter().find(is_shared).or(keys.first());
-    let order = key.into_iter().flatten().copied().chain(0..pairs.len()).unique();
-    let (from, to) = order.map(|at| pairs[at].clone()).unzip();
-    Ok(Mapping::new(from, to, key.map(Vec::len), &*link.target))
-}
-
-/// Whether the table's own constraints keep two rows from sharing these columns.
-pub(super) fn is_unique(table: &Table, columns: &[Column]) -> bool {
-    let indexes = table
-        .indexes
-        .iter()
-        .filter(|index| index.unique && index.plain)
-        .map(|index| &index.columns);
-    let is_among = |name: &String| columns.iter().any(|column| column.name == *name);
-    indexes.chain([&table.primary_key]).any(|key| !key.is_empty() && key.iter().all(is_among))
-}
-
 /// An exact cursor misses only deletes, so keys are enough. A stamp can miss any write, and does not
 /// move when a foreign key's action changes the row. Where the target does not keep the stamp, the
 /// other columns stand in for it.
@@ -273,9 +226,13 @@ fn audited(
     if let Some(Cursor { logic, gauge: Gauge::Stamp(mark) | Gauge::Counter(mark), .. }) = cursor
         && !logic.is_exact()
     {
-        match position(&mark.name).filter(|at| compared.contains(at)) {
+        let is_rounded = |at: usize| {
+            let [from, to] = [mark, &mapping.target[at]].map(|it| it.ty.stamp_digits());
+            mapping.losses.contains(&Loss::RoundTimes) && to < from.min(Some(6))
+        };
+        match position(&mark.name).filter(|at| compared.contains(at) && !is_rounded(*at)) {
             Some(stamp) => columns.extend([stamp]),
-            None => columns.extend(compared),
+            None => columns.extend(compared.iter().filter(|&&at| mapping.constant(at).is_none())),
         }
         let acting = source.foreign_keys.iter().filter(|key| {
             key.on_update != Action::Refuse
@@ -286,7 +243,7 @@ fn audited(
     columns.into_iter().collect()
 }
 
-fn epoch(source: &Table, mapping: &Mapping, cursor: Option<&Cursor>) -> String {
+fn epoch(source: &Table, mapping: &Mapping, rules: &Rules, cursor: Option<&Cursor>) -> String {
     // A catalog may spell a target's type otherwise than its design did, so the logical type counts.
     let pairs = mapping.source.iter().zip(&mapping.target);
     let columns =
@@ -297,20 +254,9 @@ fn epoch(source: &Table, mapping: &Mapping, cursor: Option<&Cursor>) -> String {
         }
         Gauge::Transaction => (cursor.logic.method(), ""),
     });
-    let parts = (&source.identity, &source.version, columns.collect_vec(), mapping.key, cursor);
+    let filters = rules.filters.iter().map(|(_, predicate)| predicate).collect_vec();
+    let options = (filters, &rules.constants, &rules.losses);
+    let parts =
+        (&source.identity, &source.version, columns.collect_vec(), mapping.key, cursor, options);
     format!("{:032x}", xxh3_128(&serde_json::to_vec(&parts).unwrap_or_default()))
-}
-
-/// A name earns a hint, never trust.
-fn likely_stamp(link: &Link, source: &Table) -> Option<String> {
-    let likely = source.columns.iter().find(|column| {
-        let name = column.name.to_lowercase();
-        ["update", "modif", "changed"].iter().any(|word| name.contains(word))
-            && column.ty.stamp_digits().is_some()
-            && link.source.cursor(source, Some(column), link.options.lookback).is_some()
-    })?;
-    Some(format!(
-        "if every write sets {0}, --cursor {1}:{0} would read only changed rows",
-        likely.name, source.name
-    ))
 }

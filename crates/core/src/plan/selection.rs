@@ -1,153 +1,124 @@
-//! Resolves the options that name tables and columns. A name that matches nothing is an error.
+//! Finds the tables that options name. A name that matches nothing is an error.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, HashMap};
 
 use globset::GlobBuilder;
 use itertools::Itertools;
 
-use crate::schema::{Column, Table, TableKind, find_named};
-use crate::{Error, Link, Options, Result, state};
+use crate::schema::{Table, TableKind, TableName, suggestion};
+use crate::{Error, Options, Result, state};
 
-/// The source tables that the options choose, by name.
-pub(super) fn tables(
+/// A table that `--table` chooses.
+pub(super) struct Choice {
+    pub table: Table,
+    /// The name that `--table` gives it.
+    pub renamed: Option<TableName>,
+    /// Other options may name such a table, though it is not synced.
+    pub is_left_out: bool,
+}
+
+/// In order of their names.
+pub(super) fn choose(
     mut all: Vec<Table>,
     own_schema: Option<&str>,
     options: &Options,
-) -> Result<Vec<Table>> {
+) -> Result<Vec<Choice>> {
     all.retain(|table| !table.name.name.to_lowercase().starts_with(state::PREFIX));
     all.sort_by(|a, b| a.name.cmp(&b.name));
-    let mut chosen = BTreeSet::new();
+    let directory = Directory::new(all.iter().map(|table| &table.name), own_schema);
+    let is_table = |at: usize| all[at].kind != TableKind::View;
+    let mut chosen = BTreeMap::<_, Option<_>>::new();
     if options.tables.is_empty() {
-        chosen.extend(all.iter().positions(|table| table.kind != TableKind::View));
+        chosen.extend((0..all.len()).filter(|&at| is_table(at)).map(|at| (at, None)));
     }
-    for pattern in &options.tables {
-        chosen.extend(matching(&all, own_schema, pattern).map_err(|e| e.at("--table"))?);
-    }
-    for pattern in &options.exclude_tables {
-        for at in matching(&all, own_schema, pattern).map_err(|e| e.at("--exclude-table"))? {
-            chosen.remove(&at);
+    for (nth, choice) in options.tables.iter().enumerate() {
+        let blame = |error: Error| error.in_option("table", nth);
+        let found = directory.matching(&choice.pattern, is_table).map_err(blame)?;
+        for &at in &found {
+            let named = chosen.entry(at).or_default();
+            let Some(target) = &choice.target else { continue };
+            if found.len() > 1 || named.as_ref().is_some_and(|earlier| earlier != target) {
+                return Err(blame(Error::usage(format!("{target} must be one table's only name")))
+                    .with_hint("rename each table by itself. A second copy needs a second link"));
+            }
+            *named = Some(target.clone());
         }
     }
-    if chosen.is_empty() {
-        return Err(Error::usage("there is no table to sync").with_hint(if options.exclude_tables.is_empty() {
+
+    let mut is_left_out = vec![!options.only.is_empty(); all.len()];
+    for pattern in &options.only {
+        let found = directory.matching(pattern, |_| true).map_err(|e| e.at("--table"))?;
+        found.into_iter().for_each(|at| is_left_out[at] = false);
+    }
+    for (nth, pattern) in options.exclude_tables.iter().enumerate() {
+        let found = directory.matching(pattern, |_| true);
+        let found = found.map_err(|e| e.in_option("exclude-table", nth))?;
+        found.into_iter().for_each(|at| is_left_out[at] = true);
+    }
+    if chosen.keys().all(|&at| is_left_out[at]) {
+        return Err(Error::usage("there is no table to sync").with_hint(if chosen.is_empty() {
             "check that the URL names the right database, and that the login may select from its tables"
         } else {
-            "--exclude-table leaves out every table"
+            "--table and --exclude-table leave out every table"
         }));
     }
-    Ok(all
-        .into_iter()
-        .enumerate()
-        .filter(|(at, _)| chosen.contains(at))
-        .map(|(_, table)| table)
-        .collect())
-}
-
-/// For each table, the column that `--cursor` names. An option with a table beats one without.
-pub(super) fn cursors(
-    tables: &[Table],
-    own_schema: Option<&str>,
-    link: &Link,
-) -> Result<Vec<Option<String>>> {
-    let mut general = vec![None; tables.len()];
-    let mut particular = general.clone();
-    for option in &link.options.cursors {
-        let is_plain = tables.iter().any(|table| column(table, option).is_some());
-        let (scope, name, slots) = match option.rsplit_once(':').filter(|_| !is_plain) {
-            Some((pattern, name)) => (
-                matching(tables, own_schema, pattern).map_err(|e| e.at("--cursor"))?,
-                name,
-                &mut particular,
-            ),
-            None => ((0..tables.len()).collect(), option.as_str(), &mut general),
-        };
-        let found: Vec<_> =
-            scope.iter().filter_map(|&at| Some((at, column(&tables[at], name)?))).collect();
-        if found.is_empty() {
-            let names =
-                scope.iter().flat_map(|&at| &tables[at].columns).map(|column| column.name.clone());
-            let place = scope
-                .iter()
-                .exactly_one()
-                .map_or("the chosen tables".into(), |&at| tables[at].name.to_string());
-            return Err(Error::usage(format!(
-                "--cursor: there is no column \"{name}\" in {place}"
-            ))
-            .with_hint(suggestion(name, names)));
-        }
-        for (at, column) in found {
-            let table = &tables[at];
-            if link.source.cursor(table, Some(column), link.options.lookback).is_none() {
-                let message = format!(
-                    "--cursor: {}.{} is of type {}",
-                    table.name, column.name, column.native
-                );
-                return Err(Error::usage(message)
-                    .with_hint("name a timestamp column that every write sets"));
-            }
-            if slots[at].replace(column.name.clone()).is_some_and(|earlier| earlier != column.name)
-            {
-                return Err(Error::usage(format!(
-                    "--cursor: two columns are named for {}",
-                    table.name
-                ))
-                .with_hint("choose for each table, as in --cursor TABLE:COLUMN"));
-            }
-        }
-    }
-    Ok(particular
-        .into_iter()
-        .zip(general)
-        .map(|(particular, general)| particular.or(general))
-        .collect())
-}
-
-fn column<'a>(table: &'a Table, name: &str) -> Option<&'a Column> {
-    find_named(&table.columns, name, |column| column.name.clone())
-}
-
-/// A name is taken literally if it can be. A glob matches no view, and ignores case only if it must.
-fn matching(tables: &[Table], own_schema: Option<&str>, pattern: &str) -> Result<Vec<usize>> {
-    // A pattern may spell out the schema that names leave unsaid, as in `dbo.orders`.
-    let spelled = pattern.split_once('.').map(|(schema, _)| schema);
-    let spelled = spelled.filter(|it| own_schema.is_some_and(|own| own.eq_ignore_ascii_case(it)));
-    let name = |table: &Table| match (spelled, &table.name.schema) {
-        (Some(schema), None) => format!("{schema}.{}", table.name),
-        _ => table.name.to_string(),
+    let choice = |(at, table)| {
+        Some(Choice { table, renamed: chosen.remove(&at)?, is_left_out: is_left_out[at] })
     };
-    let names: Vec<_> = tables.iter().map(name).enumerate().collect();
-    if let Some((at, _)) = find_named(&names, pattern, |(_, name)| name.clone()) {
-        return Ok(vec![*at]);
-    }
-    let globs =
-        [false, true].map(|folded| GlobBuilder::new(pattern).case_insensitive(folded).build());
-    for glob in globs.into_iter().flatten().map(|glob| glob.compile_matcher()) {
-        let is_match = |(at, name): &(usize, String)| {
-            tables[*at].kind != TableKind::View && glob.is_match(name)
-        };
-        let found: Vec<_> = names.iter().positions(is_match).collect();
-        if !found.is_empty() {
-            return Ok(found);
-        }
-    }
-    // A URL in the wrong place may hold a password.
-    let shown = if pattern.contains("://") { "…" } else { pattern };
-    Err(Error::usage(format!("no table matches \"{shown}\""))
-        .with_hint(suggestion(pattern, names.into_iter().map(|(_, name)| name))))
+    Ok(all.into_iter().enumerate().filter_map(choice).collect())
 }
 
-fn suggestion(wanted: &str, names: impl Iterator<Item = String>) -> String {
-    const LISTED: usize = 8;
-    let likeness =
-        |name: &String| strsim::jaro_winkler(&wanted.to_lowercase(), &name.to_lowercase());
-    let names: Vec<_> =
-        names.unique().sorted_by(|a, b| likeness(b).total_cmp(&likeness(a))).collect();
-    match names.first() {
-        Some(best) if likeness(best) > 0.8 => format!("did you mean \"{best}\"?"),
-        Some(_) => {
-            let more = if names.len() > LISTED { ", …" } else { "" };
-            format!("the choices are {}{more}", names.iter().take(LISTED).sorted().join(", "))
+/// Tables by their names.
+pub(crate) struct Directory {
+    names: Vec<String>,
+    /// The same, but with the schema that they leave unsaid, as in `dbo.orders`.
+    full_names: Vec<String>,
+    own_schema: Option<String>,
+    /// Both kinds of name in lower case, with each place where one stands.
+    folded: HashMap<String, Vec<usize>>,
+}
+
+impl Directory {
+    pub fn new<'a>(names: impl Iterator<Item = &'a TableName>, own_schema: Option<&str>) -> Self {
+        let spell = |name: &TableName| {
+            let schema = name.schema.as_deref().or(own_schema);
+            (name.to_string(), schema.into_iter().chain([&*name.name]).join("."))
+        };
+        let (names, full_names): (Vec<_>, Vec<_>) = names.map(spell).unzip();
+        let both = names.iter().zip(0..).chain(full_names.iter().zip(0..));
+        let folded = both.map(|(name, at)| (name.to_lowercase(), at)).unique().into_group_map();
+        Self { names, full_names, own_schema: own_schema.map(str::to_lowercase), folded }
+    }
+
+    /// A name is taken literally if it can be. A glob finds only tables that are `open_to_globs`.
+    /// Either ignores case only if it must.
+    pub fn matching(
+        &self,
+        pattern: &str,
+        open_to_globs: impl Fn(usize) -> bool,
+    ) -> Result<Vec<usize>> {
+        let alike = self.folded.get(&pattern.to_lowercase()).map_or(&[][..], Vec::as_slice);
+        let is_exact =
+            |at: &&usize| self.names[**at] == pattern || self.full_names[**at] == pattern;
+        if let Some(&at) = alike.iter().find(is_exact).or(alike.iter().exactly_one().ok()) {
+            return Ok(vec![at]);
         }
-        None => "the login sees no table in this database".into(),
+        let schema = pattern.split_once('.').map(|(schema, _)| schema.to_lowercase());
+        let is_full = schema.is_some() && schema == self.own_schema;
+        let names = if is_full { &self.full_names } else { &self.names };
+        let globs =
+            [false, true].map(|folded| GlobBuilder::new(pattern).case_insensitive(folded).build());
+        for glob in globs.into_iter().flatten().map(|glob| glob.compile_matcher()) {
+            let found =
+                (0..names.len()).filter(|&at| open_to_globs(at) && glob.is_match(&names[at]));
+            let found = found.collect_vec();
+            if !found.is_empty() {
+                return Ok(found);
+            }
+        }
+        // A URL in the wrong place may hold a password.
+        let shown = if pattern.contains("://") { "…" } else { pattern };
+        Err(Error::usage(format!("no table matches \"{shown}\""))
+            .with_hint(suggestion(pattern, names.iter().cloned())))
     }
 }

@@ -4,16 +4,18 @@
 //! target knows which values it takes for equal, so a contest shows as a broken constraint. The
 //! transaction is then done again with care, which costs extra writes.
 
+use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::changes::Changes;
 use super::references::Reference;
 use super::{Run, Start, Team, overwritten, parking};
 use crate::driver::{Filter, Operation, Rows, Write, Writer, collect};
-use crate::schema::{Action, Upkeep};
+use crate::plan::held;
+use crate::schema::{Action, Type, Upkeep};
 use crate::spool::Spool;
 use crate::state::TableState;
-use crate::value::{Batch, Value};
+use crate::value::{Batch, Timestamp, Value};
 use crate::{Error, ErrorKind, Progress, Result};
 
 pub(super) enum Outcome {
@@ -26,11 +28,11 @@ pub(super) enum Outcome {
 pub(super) async fn apply(
     run: &Run,
     team: &mut Team,
-    found: Vec<(Changes, TableState)>,
+    tables: &[Changes],
+    states: Vec<TableState>,
 ) -> Result<Outcome> {
-    let (tables, states): (Vec<_>, Vec<_>) = found.into_iter().unzip();
     let states: Vec<_> = states.into_iter().enumerate().collect();
-    let order = Order::new(run, &tables);
+    let order = Order::new(run, tables);
     for changes in tables.iter().filter(|changes| !changes.is_empty()) {
         run.tell(&changes.route, Progress::Stage("writing", None));
     }
@@ -42,11 +44,12 @@ pub(super) async fn apply(
         }
         plain => plain?,
     };
-    for (member, changes) in team.members.iter_mut().zip(&tables) {
+    for (member, changes) in team.members.iter_mut().zip(tables) {
         member.start = Start::Pass;
         member.report.read += changes.read;
         member.report.written += changes.inserts.len() + changes.updates.len();
-        member.report.deleted += changes.deletes.len();
+        member.report.deleted += changes.deletes.len() + changes.marks.len();
+        member.rejects.clone_from(&changes.sieve.rejects);
     }
     Ok(outcome)
 }
@@ -97,7 +100,16 @@ async fn transaction(
                     .extend(overwritten::find(&mut *writer, &changes.route, &sample).await?);
             }
         }
-        order.delete(&mut *writer, false).await.map(|()| outcome)
+        for (changes, member) in order.tables.iter().zip(&team.members) {
+            mark(run, &mut *writer, changes).await?;
+            let (old, new) = (&member.rejects, &changes.sieve.rejects);
+            run.store.replace_rejects(&mut *writer, &member.claim, old, new).await?;
+        }
+        order.delete(&mut *writer, false).await?;
+        if with_care {
+            order.clear(&mut *writer).await?;
+        }
+        Ok(outcome)
     };
     match written.await {
         Ok(outcome) => team.commit(run, writer, &states).await.map(|()| outcome),
@@ -190,7 +202,7 @@ impl<'a> Order<'a> {
             parking::park(target, writer, changes, &referred, !self.deletes_first[at]).await?;
         }
         let cyclic: Vec<_> = (0..self.tables.len()).map(|at| self.cyclic_columns(at)).collect();
-        for (changes, cyclic) in self.tables.iter().zip(&cyclic) {
+        for (at, (changes, cyclic)) in self.tables.iter().zip(&cyclic).enumerate() {
             // Any column may have been parked, but for an identity, which some engines cannot set.
             let target = &changes.route.mapping.target;
             let columns = update_columns(changes, |at| {
@@ -203,8 +215,22 @@ impl<'a> Order<'a> {
                     cells.map(|(at, value)| if cyclic.contains(&at) { Value::Null } else { value }),
                 )
             };
-            let updates = changes.updates.stream_as(|batch| detach(batch).select(&columns));
-            update(writer, changes, &columns, updates).await?;
+            // A NULL would cascade to children that have yet to move, so it waits for `clear`.
+            let followed = self.followed_columns(at);
+            let others = columns.iter().copied().filter(|it| !followed.contains(it)).collect_vec();
+            let mut found = 0;
+            for (columns, is_cleared) in [(&columns, false), (&others, true)] {
+                let rows = changes.updates.stream_as(|batch| {
+                    detach(&with_null(batch, &followed, is_cleared)).select(columns)
+                });
+                found += match columns.len() > changes.route.mapping.key {
+                    true => set(writer, changes, columns, rows).await?,
+                    false => rows.try_fold(0, async |n, it| Ok(n + it.len() as u64)).await?,
+                };
+            }
+            if found < changes.updates.len() {
+                return Err(skipped("an update").at(&changes.route.name));
+            }
             insert(writer, changes, changes.inserts.stream_as(detach)).await?;
         }
         for (changes, cyclic) in
@@ -237,6 +263,30 @@ impl<'a> Order<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Gives the rows that [`Self::upsert_with_care`] has kept from a NULL their last columns.
+    async fn clear(&self, writer: &mut dyn Writer) -> Result<()> {
+        for (at, changes) in self.tables.iter().enumerate() {
+            let followed = self.followed_columns(at);
+            let columns = update_columns(changes, |at| followed.contains(&at));
+            let rows =
+                changes.updates.stream_as(|it| with_null(it, &followed, true).select(&columns));
+            set(writer, changes, &columns, rows).await?;
+        }
+        Ok(())
+    }
+
+    /// The nullable columns of a table that the pass changes, and whose children follow.
+    fn followed_columns(&self, table: usize) -> Vec<usize> {
+        let Changes { route, altered, .. } = &self.tables[table];
+        let following = self
+            .references
+            .iter()
+            .filter(|it| it.parent == table && it.key.on_update == Action::Cascade);
+        let names = following.flat_map(|it| &it.key.parent_columns);
+        let columns = names.filter_map(|name| route.mapping.position(name));
+        columns.filter(|&at| altered[at] && route.mapping.target[at].nullable).collect()
     }
 
     /// The nullable columns by which a table refers to itself or to a later table.
@@ -294,11 +344,41 @@ async fn delete(writer: &mut dyn Writer, changes: &Changes) -> Result<()> {
     }
 }
 
+/// Sets the mark, which is the last mapped column, to true or to the time of the run.
+async fn mark(run: &Run, writer: &mut dyn Writer, changes: &Changes) -> Result<()> {
+    let (name, mapping) = (&changes.route.name, &changes.route.mapping);
+    let Some(column) = mapping.target.last().filter(|_| !changes.marks.is_empty()) else {
+        return Ok(());
+    };
+    let at = |seconds| Value::Timestamp(Timestamp { seconds, nanos: 0 });
+    let mark = match column.ty.is_flag() {
+        true => held(&run.link, column, Type::Bool, Value::Bool(true)),
+        false => held(&run.link, column, Type::Instant(0), at(run.now))
+            .or_else(|_| held(&run.link, column, Type::Instant(0), at(run.now / 60 * 60))),
+    };
+    let mark = mark.map_err(|e| e.at(name))?;
+    let columns = (0..mapping.key).chain([mapping.width() - 1]).collect_vec();
+    let rows = changes.marks.stream_as(|keys| {
+        Batch::of(columns.len(), keys.rows().flat_map(|key| key.values().chain(mark.values())))
+    });
+    if set(writer, changes, &columns, rows).await? < changes.marks.len() {
+        return Err(skipped("an update").at(name));
+    }
+    Ok(())
+}
+
 /// The error for a write that did not affect just the rows that it was given.
 pub(super) fn skipped(write: &str) -> Error {
     Error::transient(format!("{write} did not affect the rows that it should")).with_hint(
         "check the target for other writers, or for a trigger or an option that skips rows",
     )
+}
+
+/// The rows that have NULL in one of the columns, or else the other rows.
+fn with_null(rows: &Batch, columns: &[usize], has_null: bool) -> Batch {
+    let chosen =
+        rows.rows().filter(|row| columns.iter().any(|&at| row.get(at).is_null()) == has_null);
+    Batch::of(rows.width(), chosen.flat_map(|row| row.values()))
 }
 
 fn alters(changes: &Changes, columns: &[String]) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{Run, Team};
 use crate::driver::{Alteration, Purpose};
-use crate::state::{Phase, TableState};
+use crate::state::{Phase, Shape, TableState};
 use crate::{ErrorKind, Progress, Result};
 
 pub(super) async fn build(run: &Run, team: &mut Team) -> Result<()> {
@@ -10,7 +10,11 @@ pub(super) async fn build(run: &Run, team: &mut Team) -> Result<()> {
         team.members.iter().enumerate().filter(|(_, member)| member.state.phase != Phase::Synced);
     let (routes, mut states): (Vec<_>, Vec<_>) = unfinished
         .map(|(at, it)| {
-            ((at, it.route.clone()), (at, TableState { phase: Phase::Synced, ..it.state.clone() }))
+            let shape = it.route.shape.clone();
+            (
+                (at, it.route.clone()),
+                (at, TableState { phase: Phase::Synced, shape, ..it.state.clone() }),
+            )
         })
         .unzip();
     if routes.is_empty() {
@@ -31,11 +35,19 @@ pub(super) async fn build(run: &Run, team: &mut Team) -> Result<()> {
     }
     // Tables that were read at different moments may fit together after another pass.
     let may_mend = !team.has_snapshots() && !run.is_last_attempt;
+    let has_skipped = team.members.iter().any(|member| !member.rejects.is_empty());
     for (at, step) in steps {
         let member = &mut team.members[at];
         run.tell(&member.route, Progress::Stage("indexing", None));
         let Err(error) = run.link.target.alter(step).await else { continue };
         let (what, columns) = match (step, error.kind()) {
+            // It is tried again on each run, since the skipped rows may be its parents.
+            (Alteration::AddForeignKey(_, it), ErrorKind::Constraint) if has_skipped => {
+                for (_, state) in states.iter_mut().filter(|(place, _)| *place == at) {
+                    state.shape.constraints.remove(&Shape::of_foreign_key(it));
+                }
+                ("foreign key", &it.columns)
+            }
             (_, ErrorKind::Constraint) if may_mend => {
                 return Err(error.with_kind(ErrorKind::Transient).at(&member.route.name));
             }

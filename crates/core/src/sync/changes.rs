@@ -6,12 +6,14 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use itertools::Itertools;
 
+use super::sieve::{Sieve, Sifted};
 use crate::diff::ByKey;
-use crate::driver::{Filter, Reader};
+use crate::driver::{Filter, Reader, Scan, collect};
 use crate::plan::Route;
 use crate::spool::{Scratch, Spool};
-use crate::value::{Batch, Hasher, Row};
-use crate::{Link, Result};
+use crate::state::Rejects;
+use crate::value::{Batch, Hasher, Row, Value};
+use crate::{Deletes, Link, Result};
 
 /// Hears how many more rows have been read.
 pub(crate) type Tell<'a> = &'a (dyn Fn(u64) + Sync);
@@ -47,12 +49,21 @@ pub(super) struct Changes {
     pub updates: Spool,
     /// The keys of rows to delete.
     pub deletes: Spool,
+    /// The keys of rows to mark as deleted.
+    pub marks: Spool,
     /// In a table without a key, the copies of deleted rows that must stay.
     pub twins: Spool,
-    /// The audited columns of the rows that `updates` replace.
+    /// The audited columns of the rows that `updates` replace, unless those are marked.
     pub replaced: Spool,
     /// The keys of updated rows that give up a unique value.
     pub releasing: Spool,
+    pub sieve: Sieve,
+    /// The keys of the rows that the sieve has set aside.
+    pub skipped: Spool,
+    /// Those of the rows that the target does not hold in an earlier version.
+    pub absent: Spool,
+    /// How many of the updates take a row's mark away.
+    pub revived: u64,
     /// For each column, whether some update changes it.
     pub altered: Vec<bool>,
     /// Whole rows fetched from the source.
@@ -63,7 +74,7 @@ pub(super) struct Changes {
 }
 
 impl Changes {
-    pub fn new(route: Arc<Route>, scratch: &Scratch) -> Self {
+    pub fn new(link: &Link, route: Arc<Route>, scratch: &Scratch) -> Self {
         let spool = |width| Spool::new(scratch, width);
         let (width, key) = (route.mapping.width(), route.mapping.key);
         let unique = route
@@ -78,7 +89,12 @@ impl Changes {
             inserts: spool(width),
             updates: spool(width),
             deletes: spool(key),
+            marks: spool(key),
             twins: spool(key),
+            sieve: Sieve::new(route.clone(), link.target.clone()),
+            skipped: spool(key),
+            absent: spool(width),
+            revived: 0,
             replaced: spool(route.audited.len()),
             releasing: spool(key),
             altered: vec![false; width],
@@ -95,7 +111,7 @@ impl Changes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.inserts.is_empty() && self.updates.is_empty() && self.deletes.is_empty()
+        [&self.inserts, &self.updates, &self.deletes, &self.marks].iter().all(|it| it.is_empty())
     }
 
     /// Fetches rows of the source, keeps those that the target does not hold as they are, and returns
@@ -112,9 +128,64 @@ impl Changes {
         while let Some(batch) = rows.try_next().await? {
             fetched += batch.len() as u64;
             tell(batch.len() as u64);
-            self.sort_out(&route.mapping.project(&batch)?, &mut *sides.target).await?;
+            let Sifted { good, bad, alien } = self.sieve.sift(&batch).await?;
+            self.sort_out(&good, &mut *sides.target).await?;
+            let held = self.live_keys(&bad, &mut *sides.target).await?;
+            self.note_skipped(&bad, &held)?;
+            self.note_skipped(&alien, &ByKey::default())?;
         }
         Ok(fetched)
+    }
+
+    /// Fetches the rows that earlier runs have skipped, unless they have been fetched already.
+    pub async fn retry(
+        &mut self,
+        link: &Link,
+        sides: &mut Sides,
+        rejects: &Rejects,
+    ) -> Result<u64> {
+        let (route, mut hasher) = (self.route.clone(), Hasher::default());
+        let (mapping, mut open) = (&route.mapping, rejects.clone());
+        let seen = [&self.inserts, &self.updates, &self.skipped].map(Spool::batches);
+        for rows in seen.into_iter().flatten().take_while(|_| !rejects.is_empty()) {
+            rows?.rows().for_each(|row| drop(open.remove(&hasher.hash(row.first(mapping.key)))));
+        }
+        let mut keys = Batch::new(mapping.key);
+        for reject in open.values() {
+            keys.decode(&reject.encoded).ok_or_else(crate::spool::damaged)?;
+        }
+        let keys = &mapping.keys_in_source(&keys, &*link.source);
+        self.fetch(sides, Filter::Keys { columns: mapping.source_key(), keys }, &|_| {}).await
+    }
+
+    /// Takes rows of the source that the target is known to lack.
+    pub async fn add_new(&mut self, rows: &Batch) -> Result<()> {
+        let Sifted { good, bad, alien } = self.sieve.sift(rows).await?;
+        [bad, alien].iter().try_for_each(|rows| self.note_skipped(rows, &ByKey::default()))?;
+        self.inserts.append(&good)
+    }
+
+    /// The hashes of those keys of the rows that the target holds without a mark.
+    async fn live_keys(&self, rows: &Batch, target: &mut dyn Reader) -> Result<ByKey<()>> {
+        let columns = self.route.mapping.target_key();
+        let keys = &rows.select(&(0..columns.len()).collect_vec());
+        let scan =
+            Scan { table: &self.route.live, columns, filter: Filter::Keys { columns, keys } };
+        let mut hasher = Hasher::default();
+        let held =
+            if keys.is_empty() { keys } else { &collect(columns.len(), target.scan(scan)).await? };
+        Ok(held.rows().map(|key| (hasher.hash(key), ())).collect())
+    }
+
+    fn note_skipped(&mut self, rows: &Batch, held: &ByKey<()>) -> Result<()> {
+        let mut hasher = Hasher::default();
+        rows.rows().try_for_each(|row| {
+            let key = row.first(self.route.mapping.key);
+            if !held.contains_key(&hasher.hash(key)) {
+                self.absent.push(row.values())?;
+            }
+            self.skipped.push(key.values())
+        })
     }
 
     /// Fetches every row of the source, for a target that is empty.
@@ -123,11 +194,12 @@ impl Changes {
         source: &mut dyn Reader,
         tell: Tell<'_>,
     ) -> Result<()> {
-        let mut rows = source.scan(self.route.scan_source(Filter::All));
+        let route = self.route.clone();
+        let mut rows = source.scan(route.scan_source(Filter::All));
         while let Some(batch) = rows.try_next().await? {
             self.read += batch.len() as u64;
             tell(batch.len() as u64);
-            self.inserts.append(&self.route.mapping.project(&batch)?)?;
+            self.add_new(&batch).await?;
         }
         Ok(())
     }
@@ -166,10 +238,21 @@ impl Changes {
         if releases {
             self.releasing.push(new.first(self.route.mapping.key).values())?;
         }
-        if differs {
-            self.updates.push(new.values())?;
-            self.replaced.push(self.route.audited.iter().map(|&at| old.get(at)))?;
+        if !differs {
+            return Ok(());
         }
-        Ok(())
+        self.updates.push(new.values())?;
+        let last = old.get(self.route.mapping.width() - 1);
+        if matches!(self.route.deletes, Deletes::Mark(_)) && is_set(last, &self.route) {
+            self.revived += 1;
+            return Ok(());
+        }
+        self.replaced.push(self.route.audited.iter().map(|&at| old.get(at)))
     }
+}
+
+/// Whether a value of the mark fails [`crate::schema::Condition::Unset`].
+fn is_set(mark: Value<'_>, route: &Route) -> bool {
+    let is_flag = route.mapping.target.last().is_some_and(|column| column.ty.is_flag());
+    !(mark.is_null() || is_flag && mark.as_integer() == Some(0))
 }

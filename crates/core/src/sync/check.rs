@@ -77,13 +77,10 @@ async fn diff_where(
         columns: &mapping.source,
         filter: in_source,
     });
-    let target = sides.target.scan(Scan {
-        table: &route.target,
-        columns: &mapping.target,
-        filter: in_target,
-    });
-    diff(source, target, mapping, &[&changes.inserts, &changes.updates], &changes.scratch, tell)
-        .await
+    let target =
+        sides.target.scan(Scan { table: &route.live, columns: &mapping.target, filter: in_target });
+    let settled = [&changes.inserts, &changes.updates, &changes.skipped];
+    diff(source, target, mapping, &settled, &changes.scratch, tell).await
 }
 
 /// Adds the differences to the changes, and returns how many rows it fetched for that.
@@ -106,7 +103,7 @@ async fn settle(
                 )
                 .await?;
         } else {
-            changes.inserts.append(&route.mapping.project(&keys?)?)?;
+            changes.add_new(&keys?).await?;
         }
     }
     changes.target_rows = found.target_rows;
@@ -117,20 +114,21 @@ async fn settle(
         return Err(Error::refused("the source has a row that its own key does not find")
             .with_hint("check the key's columns for NULL or invalid values, and the key's index for damage"));
     }
-    if has_snapshot
-        && found.source_rows + found.extra.len() != found.target_rows + changes.inserts.len()
-    {
+    let new_rows = changes.inserts.len() + changes.revived + changes.absent.len();
+    if has_snapshot && found.source_rows + found.extra.len() != found.target_rows + new_rows {
         return Err(Error::refused(
             "two keys of the source are one key in the target, so a row would be lost",
         )
         .with_hint("give the target's key columns types that keep such values apart"));
     }
-    if route.deletes == Deletes::Apply {
+    if route.deletes != Deletes::Keep {
         changes.twins = found.twins;
-        changes.deletes = match has_snapshot || !route.mapping.is_keyed {
+        let gone = match has_snapshot || !route.mapping.is_keyed {
             true => found.extra,
             false => still_absent(link, &mut *sides.source, changes, &found.extra).await?,
         };
+        *if route.deletes == Deletes::Apply { &mut changes.deletes } else { &mut changes.marks } =
+            gone;
     }
     Ok(fetched)
 }

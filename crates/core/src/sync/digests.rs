@@ -84,7 +84,7 @@ impl Balance {
         let route = &changes.route;
         let (source, target) = futures::try_join!(
             sides.source.digest(&route.source, &audited.source, width),
-            sides.target.digest(&route.target, &audited.target, width),
+            sides.target.digest(&route.live, &audited.target, width),
         )?;
         if source.is_none() && target.is_none() {
             return Ok(None);
@@ -93,7 +93,7 @@ impl Balance {
         let mut is_whole =
             balance.add_side(0, source, &mut *sides.source, &route.source, &audited.source).await?
                 && balance
-                    .add_side(1, target, &mut *sides.target, &route.target, &audited.target)
+                    .add_side(1, target, &mut *sides.target, &route.live, &audited.target)
                     .await?;
         for batch in changes.inserts.batches().chain(changes.updates.batches()) {
             is_whole &= balance.add_rows(&batch?.select(&route.audited), &audited.target, -1);

@@ -5,18 +5,19 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use super::apply::skipped;
+use super::sieve::{self, Sieve};
 use super::{Run, Start, Team, checksums, confirm_versions, overwritten, stopped};
 use crate::driver::{Alteration, Filter, Operation, Purpose, Reader, Rows};
 use crate::plan::{Route, Standing};
 use crate::schema::{Isolation, Table};
 use crate::spool::{Scratch, Spool};
-use crate::state::{Claim, Phase, TableState};
+use crate::state::{Claim, Phase, Rejects, TableState};
 use crate::value::Batch;
 use crate::{Check, Error, Progress, Result};
 
@@ -165,7 +166,13 @@ async fn record(
         };
         states.push((at, state));
     }
-    team.commit(run, run.link.target.begin(Purpose::Load).await?, &states).await?;
+    let mut writer = run.link.target.begin(Purpose::Load).await?;
+    for (at, _) in &states {
+        let member = &mut team.members[*at];
+        let outdated = std::mem::take(&mut member.rejects);
+        run.store.replace_rejects(&mut *writer, &member.claim, &outdated, &member.rejects).await?;
+    }
+    team.commit(run, writer, &states).await?;
     Ok(reader)
 }
 
@@ -214,8 +221,8 @@ fn pieces(team: &Team, loading: &[usize], boundaries: &[Arc<Batch>]) -> VecDeque
     pieces
 }
 
-/// The rows of a piece, and the columns that the target overwrote.
-type Copied = (u64, BTreeSet<String>);
+/// How many rows of a piece were written, the columns that the target overwrote, and the other rows.
+type Copied = (u64, BTreeSet<String>, Rejects);
 
 type SharedReader = Arc<Mutex<Box<dyn Reader>>>;
 
@@ -238,17 +245,19 @@ async fn copy(
         }
         let Some(finished) = tasks.join_next().await else { return Ok(()) };
         match finished.map_err(stopped)? {
-            (Ok((rows, overwritten)), piece, reader) => {
+            (Ok((rows, overwritten, rejects)), piece, reader) => {
                 let member = &mut team.members[piece.member];
                 member.pieces.insert(piece.mark());
                 member.state.overwritten.extend(overwritten);
-                member.report.read += rows;
+                member.report.read += rows + rejects.len() as u64;
                 member.report.written += rows;
+                member.rejects.extend(rejects);
+                sieve::check_count(&member.rejects).map_err(|e| e.at(&piece.route.name))?;
                 idle.push(reader);
             }
             (Err(error), piece, _) => {
                 tasks.shutdown().await;
-                return Err(team.blame(error).at(&piece.route.name));
+                return Err(error.at(&piece.route.name));
             }
         }
     }
@@ -288,15 +297,18 @@ impl Piece {
     async fn write(&self, run: &Run, rows: Rows<'_>) -> Result<Copied> {
         let route = &*self.route;
         let (mut sent, mut sample) = (0, Batch::new(1));
-        let projected = rows.map(|batch| {
-            let batch = route.mapping.project(&batch?)?;
+        let mut sieve = Sieve::new(self.route.clone(), run.link.target.clone());
+        let sifted = stream::try_unfold((rows, &mut sieve), |(mut rows, sieve)| async {
+            let Some(batch) = rows.try_next().await? else { return Ok(None) };
+            Ok(Some((sieve.sift(&batch).await?.good, (rows, sieve))))
+        });
+        let projected = sifted.inspect_ok(|batch| {
             // A table that rowtide has just created has no trigger.
             if sent == 0 && route.design.is_none() {
-                sample = overwritten::sample(&batch);
+                sample = overwritten::sample(batch);
             }
             sent += batch.len() as u64;
             run.tell(route, Progress::Rows(batch.len() as u64));
-            Ok(batch)
         });
         let mut writer = run.link.target.begin(Purpose::Load).await?;
         let written = writer.write(route.write(Operation::Load), Box::pin(projected)).await?;
@@ -305,7 +317,10 @@ impl Piece {
         }
         let overwritten = overwritten::find(&mut *writer, route, &sample).await?;
         run.store.mark(&mut *writer, &self.claim, self.mark()).await?;
+        run.store
+            .replace_rejects(&mut *writer, &self.claim, &Rejects::new(), &sieve.rejects)
+            .await?;
         writer.commit().await?;
-        Ok((written, overwritten))
+        Ok((written, overwritten, sieve.rejects))
     }
 }

@@ -5,14 +5,19 @@ mod build;
 mod changes;
 mod check;
 mod checksums;
+mod collation;
 mod digests;
 mod load;
+mod orphans;
 mod overwritten;
 mod parking;
 mod pass;
 mod references;
+mod revise;
+mod sieve;
+mod team;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -22,11 +27,13 @@ use tokio::task::{JoinError, JoinSet};
 
 pub(crate) use changes::Sides;
 
-use crate::driver::{Lock, Purpose, Reader, Writer};
-use crate::plan::{Group, Intent, Plan, Route, Selection, Standing, list};
-use crate::schema::{ForeignKey, Isolation, TableName};
-use crate::state::{Claim, Records, Store, TableState};
-use crate::{Check, Error, ErrorKind, Link, Progress, Result, SyncReport, TableReport};
+use team::{Member, Start, Team};
+
+use crate::driver::{Lock, Reader, Target};
+use crate::plan::{Intent, Plan, Route, Selection, list};
+use crate::schema::TableName;
+use crate::state::Store;
+use crate::{Error, Link, Progress, Result, SyncReport, TableReport};
 
 /// The one retry policy. A retry plans afresh, so it also follows a table that was swapped.
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
@@ -47,38 +54,6 @@ struct Run {
     /// When the attempt began, in seconds since 1970.
     now: i64,
     is_last_attempt: bool,
-}
-
-/// A group while it is being synced.
-struct Team {
-    members: Vec<Member>,
-    references: Vec<(TableName, ForeignKey)>,
-}
-
-/// A table while it is being synced.
-struct Member {
-    route: Arc<Route>,
-    claim: Claim,
-    /// As last committed, or as a new table starts out.
-    state: TableState,
-    /// The pieces that are marked as done.
-    pieces: BTreeSet<i64>,
-    start: Start,
-    /// Whether the table was created without its primary key, which a load is to add.
-    lacks_key: bool,
-    report: TableReport,
-}
-
-/// How the run begins for a table.
-#[derive(Clone, Copy, PartialEq)]
-enum Start {
-    /// With a load of all its pieces.
-    Load,
-    /// With the pieces that an earlier load left undone.
-    Resume,
-    /// With a pass that inserts every row, because constraints are live.
-    Fill,
-    Pass,
 }
 
 type Reports = BTreeMap<String, TableReport>;
@@ -111,16 +86,16 @@ pub(crate) async fn run(link: &Link) -> Result<SyncReport> {
 /// Syncs each group that has no report yet, or one with an error that a retry can help.
 async fn attempt(link: &Link, reports: &mut Reports, is_last_attempt: bool) -> Result<()> {
     let selection = Selection::new(link).await?;
-    let lock = lock(link, &selection.locks()).await?;
+    let lock = lock(&*link.target, &selection.locks()).await?;
     let outcome = sync_groups(link, selection, reports, is_last_attempt).await;
     lock.release().await;
     outcome
 }
 
-async fn lock(link: &Link, names: &[TableName]) -> Result<Box<dyn Lock>> {
+pub(crate) async fn lock(target: &dyn Target, names: &[TableName]) -> Result<Box<dyn Lock>> {
     let mut delays = LOCK_WAIT.build();
     loop {
-        if let Some(lock) = link.target.lock(names).await.map_err(|e| e.at("target"))? {
+        if let Some(lock) = target.lock(names).await.map_err(|e| e.at("target"))? {
             return Ok(lock);
         }
         let delay = delays.next().ok_or_else(|| {
@@ -180,129 +155,6 @@ async fn sync_groups(
         reports.extend(finished.into_iter().map(|report| (report.name.clone(), report)));
     }
     Ok(())
-}
-
-impl Team {
-    fn new(group: Group, records: &mut Records, earlier: &Reports, link: &Link) -> Self {
-        let in_pieces: Vec<_> =
-            group.routes.iter().map(|route| group.loads_in_pieces(route)).collect();
-        let member = |(route, in_pieces): (Route, bool)| {
-            let record = records.remove(&route.target.name.to_string()).unwrap_or_default();
-            let mut state = match route.standing {
-                Standing::Absent => TableState { created: true, ..TableState::default() },
-                Standing::Foreign => TableState::default(),
-                _ => record.state.unwrap_or_default(),
-            };
-            state.source.clone_from(&route.source.identity);
-            if link.options.full {
-                state.overwritten.clear();
-            }
-            if state.deletes.is_some() || link.options.adopt {
-                state.deletes = link.options.deletes.or(state.deletes);
-            }
-            let start = load::start(&route, &state, in_pieces, &record.pieces);
-            let mut report = route.report();
-            if let Some(earlier) = earlier.get(&route.name) {
-                (report.read, report.written, report.deleted) =
-                    (earlier.read, earlier.written, earlier.deleted);
-            }
-            let wants_key =
-                route.design.as_ref().is_some_and(|design| !design.table.primary_key.is_empty());
-            let lacks_key = wants_key && route.target.primary_key.is_empty();
-            let (claim, pieces) = (record.claim, record.pieces);
-            Member { route: Arc::new(route), claim, state, pieces, start, lacks_key, report }
-        };
-        Self {
-            members: group.routes.into_iter().zip(in_pieces).map(member).collect(),
-            references: group.references,
-        }
-    }
-
-    async fn sync(mut self, run: &Arc<Run>) -> Vec<TableReport> {
-        let error = self.bring_up_to_date(run).await.err();
-        let finish = |Member { route, state, mut report, .. }| {
-            report.notes.extend(state.overwritten.iter().map(|column| {
-                format!(
-                    "the target sets {column} itself, so it is not compared until the next --full"
-                )
-            }));
-            run.tell(&route, Progress::Finished);
-            if error.is_none() {
-                report.guarantee = route.guarantee(report.check);
-            }
-            TableReport { error: error.clone(), ..report }
-        };
-        self.members.into_iter().map(finish).collect()
-    }
-
-    async fn bring_up_to_date(&mut self, run: &Arc<Run>) -> Result<()> {
-        let shows_one_instant = load::load(run, self).await?;
-        let _job = run.take_jobs(1).await;
-        if !shows_one_instant {
-            pass::pass(run, self).await?;
-        }
-        build::build(run, self).await
-    }
-
-    fn routes(&self) -> impl Iterator<Item = &Route> {
-        self.members.iter().map(|member| &*member.route)
-    }
-
-    fn has_snapshots(&self) -> bool {
-        self.routes().all(|route| route.source.isolation == Isolation::Snapshots)
-    }
-
-    /// Gives a broken constraint its remedy. Rows that were read at different moments may fit
-    /// together the next time.
-    fn blame(&self, error: Error) -> Error {
-        if error.kind() != ErrorKind::Constraint {
-            return error;
-        }
-        let hint = error.hint().unwrap_or(
-            "the source's rows break a constraint of the target, or its collation takes two keys for one: \
-             correct the rows, or change the target's table",
-        );
-        let kind = if self.has_snapshots() { ErrorKind::Constraint } else { ErrorKind::Transient };
-        error.clone().with_hint(hint).with_kind(kind)
-    }
-
-    fn purpose(&self) -> Purpose {
-        if self.routes().all(|route| route.design.is_some()) {
-            Purpose::Load
-        } else {
-            Purpose::Change
-        }
-    }
-
-    /// Commits a transaction together with new states, given by the member's place in the team.
-    async fn commit(
-        &mut self,
-        run: &Run,
-        mut writer: Box<dyn Writer>,
-        states: &[(usize, TableState)],
-    ) -> Result<()> {
-        let claimed: Vec<_> =
-            states.iter().map(|(at, state)| (&self.members[*at].claim, state)).collect();
-        run.store.save(&mut *writer, &claimed).await?;
-        // Any new state either starts a load afresh or follows one, so earlier marks mean nothing.
-        let marks: Vec<_> = states
-            .iter()
-            .map(|(at, _)| (&self.members[*at].claim, &self.members[*at].pieces))
-            .collect();
-        run.store.unmark(&mut *writer, &marks).await?;
-        writer.commit().await?;
-        for (at, state) in states {
-            self.members[*at].state = state.clone();
-            self.members[*at].pieces.clear();
-        }
-        Ok(())
-    }
-}
-
-impl Member {
-    fn record_check(&mut self, check: Check) {
-        self.report.check = self.report.check.max(check);
-    }
 }
 
 impl Run {

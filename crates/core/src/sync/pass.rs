@@ -1,7 +1,9 @@
 //! A pass: finds the changes of one group in one snapshot, and commits them with the new positions.
 
 use super::changes::{Changes, Sides};
-use super::{Member, Run, Start, Team, apply, check, checksums, confirm_versions};
+use super::{
+    Member, Run, Start, Team, apply, check, checksums, collation, confirm_versions, orphans,
+};
 use crate::cursor::Observation;
 use crate::driver::Filter;
 use crate::spool::Scratch;
@@ -17,15 +19,22 @@ async fn pass_once(run: &Run, team: &mut Team, at_least: Check) -> Result<apply:
 
     // Every change is known before the first is written: a new row may need a deleted one's values.
     let scratch = Scratch::new();
-    let mut found = Vec::new();
+    let mut found = (Vec::new(), Vec::new());
     for member in &mut team.members {
         let changes = find(run, member, &seen, &mut sides, at_least, &scratch).await;
-        found.push(changes.map_err(|e| e.at(&member.route.name))?);
+        found.extend([changes.map_err(|e| e.at(&member.route.name))?]);
     }
     confirm_versions(&mut *sides.source, &team.routes().collect::<Vec<_>>()).await?;
     sides.close().await;
 
-    apply::apply(run, team, found).await
+    let (mut changes, states) = found;
+    orphans::skip(&mut changes)?;
+    match apply::apply(run, team, &changes, states).await {
+        Err(error) if error.kind() == ErrorKind::Constraint => {
+            collation::drop_loose_references(run, team, &changes).await.and(Err(error))
+        }
+        outcome => outcome,
+    }
 }
 
 /// The changes of one table, and the state that goes with them.
@@ -52,10 +61,11 @@ async fn find(
     let read_from = step.and_then(|step| step.read_from).filter(|_| check < Check::Compare);
     let (earlier, checksums) =
         checksums::take(&mut *sides.source, &route, step, saved, read_from).await?;
-    let mut changes = Changes::new(route.clone(), scratch);
+    let mut changes = Changes::new(&run.link, route.clone(), scratch);
     if let Some((cursor, from)) = route.cursor.as_ref().zip(read_from) {
         let since = Filter::Since { gauge: &cursor.gauge, from, earlier: &earlier };
         changes.read = changes.fetch(sides, since, &tell).await?;
+        changes.read += changes.retry(&run.link, sides, &member.rejects).await?;
     }
     match check {
         Check::None => {}
@@ -63,7 +73,7 @@ async fn find(
         Check::Compare => check::compare(&run.link, sides, &mut changes, &tell).await?,
         Check::Load => changes.fetch_all_as_new(&mut *sides.source, &tell).await?,
     }
-    guard_deletes(&changes, run.link.options.max_deletes)?;
+    guard_deletes(&changes, route.rules.max_deletes)?;
 
     let state = TableState {
         phase: if route.design.is_some() { Phase::Building } else { Phase::Synced },
@@ -93,12 +103,12 @@ pub(super) async fn pass(run: &Run, team: &mut Team) -> Result<()> {
     if matches!(outcome, Ok(apply::Outcome::Cascaded)) {
         outcome = pass_once(run, team, Check::None).await;
     }
-    outcome.map(drop).map_err(|error| team.blame(error))
+    outcome.map(drop)
 }
 
 fn guard_deletes(changes: &Changes, max_deletes: Option<u64>) -> Result<()> {
     const ALWAYS_ALLOWED: u64 = 100;
-    let (deletes, rows) = (changes.deletes.len(), changes.target_rows);
+    let (deletes, rows) = (changes.deletes.len() + changes.marks.len(), changes.target_rows);
     if deletes <= max_deletes.unwrap_or(ALWAYS_ALLOWED.max(rows / 2)) {
         return Ok(());
     }

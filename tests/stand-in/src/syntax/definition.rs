@@ -25,6 +25,9 @@ pub enum Definition {
 pub enum Alteration {
     Add(Elements),
     DropColumn(String),
+    Column(Box<ColumnDefinition>),
+    DropConstraint(String),
+    DropIndex(String),
     /// `CHECK CONSTRAINT ALL` or its opposite, which here concern only foreign keys.
     Enforce(bool),
 }
@@ -94,6 +97,10 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Option<Definition>> {
     } else if let Some(opening) = parser.one_of(&["DROP TABLE", "DROP VIEW"]) {
         let (kind, if_exists) = (&opening["DROP ".len()..], parser.eat("IF EXISTS"));
         Definition::Drop { kind, if_exists, paths: parser.list(Words::path)? }
+    } else if parser.eat("DROP INDEX") {
+        let name = parser.name()?;
+        parser.need("ON")?;
+        Definition::Alter(parser.path()?, Alteration::DropIndex(name))
     } else if parser.eat("TRUNCATE TABLE") {
         Definition::Truncate(parser.path()?)
     } else if let Some(opening) = parser.one_of(&[
@@ -130,13 +137,28 @@ fn key_columns(parser: &mut Parser) -> Result<Vec<String>> {
 }
 
 fn alteration(parser: &mut Parser) -> Result<Alteration> {
-    let verbs = ["ADD", "DROP COLUMN", "CHECK CONSTRAINT ALL", "NOCHECK CONSTRAINT ALL"];
+    let verbs = [
+        "ADD",
+        "ALTER COLUMN",
+        "DROP COLUMN",
+        "DROP CONSTRAINT",
+        "CHECK CONSTRAINT ALL",
+        "NOCHECK CONSTRAINT ALL",
+    ];
     Ok(match parser.one_of(&verbs) {
         Some("ADD") => {
             let mut elements = Elements::default();
             parser.list(|it| element(it, &mut elements))?;
             Alteration::Add(elements)
         }
+        Some("ALTER COLUMN") => {
+            let mut elements = Elements::default();
+            element(parser, &mut elements)?;
+            let column =
+                elements.columns.pop().filter(|it| it.default.is_none() && it.identity.is_none());
+            Alteration::Column(column.ok_or(Error::syntax("ALTER COLUMN"))?.into())
+        }
+        Some("DROP CONSTRAINT") => Alteration::DropConstraint(parser.name()?),
         Some("DROP COLUMN") => Alteration::DropColumn(parser.name()?),
         Some(verb) => Alteration::Enforce(verb.starts_with("CHECK")),
         None => {

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value as Json, json};
 use sqlparser::ast::{self, Expr, Query};
 
+use super::rule::index_name;
 use super::{Source, Translator};
 use crate::backend::{folded, identifier, literal};
 use crate::catalog::{Column, Origin, Place, Table};
@@ -123,8 +124,39 @@ impl Translator<'_> {
                         identifier(&table.column(name)?.name)
                     )
                 }
+                Alteration::Column(definition) => self.alter_column(&table, definition)?,
+                Alteration::DropConstraint(name) => {
+                    format!("ALTER TABLE {} DROP CONSTRAINT {}", table.sql, identifier(name))
+                }
+                Alteration::DropIndex(name) => {
+                    format!("DROP INDEX {}.{}", table.schema, identifier(&index_name(&table, name)))
+                }
                 Alteration::Enforce(is_on) => format!("CALL sys.enforce({}, {is_on})", table.id),
             })
+    }
+
+    /// Within a kind of type. An index or a key is in the way of any change but a longer string.
+    fn alter_column(&mut self, table: &Table, definition: &ColumnDefinition) -> Result<String> {
+        let old = table.column(&definition.name)?;
+        let Addition { mut column, more, .. } = self.stored(table, definition, false)?;
+        if std::mem::discriminant(&old.ty) != std::mem::discriminant(&column.ty) {
+            return Err(Error::not_modelled("ALTER COLUMN to another kind of type"));
+        }
+        let (name, target) = (identifier(&old.name), &table.sql);
+        let is_longer = matches!(column.ty, Type::Text(..) | Type::Binary(_));
+        let check = format!(
+            "CALL sys.check_alteration({}, {}, {is_longer});",
+            table.id,
+            literal(&folded(&old.name))
+        );
+        column.origin = old.origin;
+        let collation = column.collation.clone().unwrap_or_default();
+        let storage = self.storage(&mut column, &collation);
+        let null = if column.nullable { "DROP" } else { "SET" };
+        Ok(format!(
+            "{check} ALTER TABLE {target} ALTER {name} TYPE {storage}, ALTER {name} {null} NOT NULL; {}",
+            column.comment(target, more)
+        ))
     }
 
     fn add(&mut self, mut table: Table, elements: &Elements) -> Result<String> {

@@ -62,7 +62,7 @@ impl Translator<'_> {
         let backing = identifier(&match kind {
             IndexKind::PrimaryKey => format!("pk {owner}"),
             IndexKind::UniqueConstraint => format!("uq {}", hashed(&format!("{owner} {name}"))),
-            _ => format!("ix {}", hashed(&format!("{owner} {}", name.to_lowercase()))),
+            _ => index_name(table, name),
         });
         let unique = if *kind == IndexKind::Plain { "" } else { "UNIQUE" };
         let mut sql = format!("CREATE {unique} INDEX {backing} ON {} ({})", table.sql, list(&keys));
@@ -114,6 +114,11 @@ impl Translator<'_> {
             literal(name)
         ))
     }
+}
+
+/// What PostgreSQL calls an index that is no constraint.
+pub(super) fn index_name(table: &Table, name: &str) -> String {
+    format!("ix {}", hashed(&format!("{} {}", hashed(&table.sql), name.to_lowercase())))
 }
 
 fn constraint(table: &Table, name: &str, rule: &str) -> String {

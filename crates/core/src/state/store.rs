@@ -1,70 +1,23 @@
-//! What rowtide remembers about each table. It lives in two tables of the target, and is written in
-//! the same transaction as the rows that it describes.
+//! Reads and writes the tables that hold the state.
 //!
 //! Claiming a table raises its run number, and every later write of state names that number. So a
 //! run that lost its lock to another cannot commit.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
-use crate::cursor::Position;
+use super::{PREFIX, Phase, Record, Records, Reject, Rejects, TableState};
 use crate::driver::{
-    Alteration, Filter, Operation, Purpose, Reader, Scan, Span, Target, Write, Writer, collect,
-    once,
+    Alteration, Filter, Operation, Purpose, Reader, Scan, Target, Write, Writer, collect, once,
 };
 use crate::schema::{Catalog, Column, Length, Table, TableName, Type};
 use crate::value::{Batch, Value};
-use crate::{Deletes, Error, Result};
-
-/// Tables whose names begin like this are rowtide's own, and are never synced.
-pub(crate) const PREFIX: &str = "rowtide_";
+use crate::{Error, Result};
 
 /// Raised whenever a release stores something that an earlier one would misread.
 const FORMAT: i64 = 1;
 
 /// The site of a link that owns its whole table.
 const WHOLE_TABLE: Value<'static> = Value::Text("");
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct TableState {
-    /// The [`Table::identity`] of the source table.
-    pub source: String,
-    /// The [`Table::version`] of the target table, which changes if it is replaced.
-    pub target: String,
-    /// Whether rowtide created the table, and so may alter it.
-    pub created: bool,
-    /// What the user chose on adopting the table.
-    pub deletes: Option<Deletes>,
-    /// Timestamp columns that the target has been seen to set itself.
-    pub overwritten: BTreeSet<String>,
-    pub phase: Phase,
-    /// Everything that the position depends on, hashed.
-    pub epoch: String,
-    pub position: Option<Position>,
-    pub checksums: Option<Checksums>,
-    /// When the last audit and the last compare began, in seconds since 1970.
-    pub audited: i64,
-    pub compared: i64,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Phase {
-    /// Pieces are being copied. They are cut at these encoded values of the first key column.
-    Loading { boundaries: Vec<u8> },
-    /// The rows are there. Indexes and foreign keys may not be.
-    Building,
-    #[default]
-    Synced,
-}
-
-/// The checksum of each second of `seconds` that has rows, in order.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Checksums {
-    pub seconds: Span,
-    pub sums: Vec<(i64, u64)>,
-}
 
 /// The right to write one table.
 #[derive(Debug, Clone, Default)]
@@ -73,26 +26,16 @@ pub(crate) struct Claim {
     run: i64,
 }
 
-/// What is stored about one table.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Record {
-    pub claim: Claim,
-    /// `None` until a run has committed something.
-    pub state: Option<TableState>,
-    /// The pieces of an unfinished load that are done.
-    pub pieces: BTreeSet<i64>,
-}
-
-pub(crate) type Records = HashMap<String, Record>;
-
 pub(crate) struct Store {
     tables: Table,
     pieces: Table,
+    /// Only where a run has been allowed to skip rows.
+    rejects: Option<Table>,
     missing: Vec<Table>,
 }
 
 impl Store {
-    pub fn new(target: &dyn Target, catalog: &Catalog) -> Result<Self> {
+    pub fn new(target: &dyn Target, catalog: &Catalog, may_skip: bool) -> Result<Self> {
         let design = |name: &str, key: usize, rest: Vec<Column>| {
             let place = [("target_table", 300), ("site", 100)];
             let place =
@@ -108,14 +51,65 @@ impl Store {
         let state = Column { nullable: true, ..Column::new("state", Type::TEXT) };
         let tables = design("tables", 2, vec![number("run"), number("format"), state])?;
         let pieces = design("pieces", 3, vec![number("piece")])?;
+        let rejects = vec![
+            Column::new("row_hash", Type::Text(Length::Max(32))),
+            Column::new("row_key", Type::TEXT),
+            Column::new("reason", Type::TEXT),
+            Column::new("encoded_key", Type::Bytes(Length::Unbounded)),
+        ];
+        let is_missing = |table: &&Table| catalog.table(&table.name).is_none();
+        let rejects =
+            Some(design("rejects", 3, rejects)?).filter(|it| may_skip || !is_missing(&it));
         let missing =
-            [&tables, &pieces].into_iter().filter(|table| catalog.table(&table.name).is_none());
-        Ok(Self { missing: missing.cloned().collect(), tables, pieces })
+            [&tables, &pieces].into_iter().chain(&rejects).filter(is_missing).cloned().collect();
+        Ok(Self { missing, tables, pieces, rejects })
     }
 
-    /// What is stored about the tables. It writes nothing.
+    fn has(&self, table: &Table) -> bool {
+        self.missing.iter().all(|missing| missing.name != table.name)
+    }
+
+    /// Its tables that exist, with the one that lists the others' subjects last.
+    fn existing(&self) -> impl Iterator<Item = &Table> {
+        self.rejects.iter().chain([&self.pieces, &self.tables]).filter(|table| self.has(table))
+    }
+
+    /// The names of the tables that it knows.
+    pub async fn names(&self, target: &dyn Target) -> Result<Vec<String>> {
+        if !self.has(&self.tables) {
+            return Ok(Vec::new());
+        }
+        let mut reader = target.snapshot(&[]).await?;
+        let (table, columns) = (&self.tables, &self.tables.columns[..1]);
+        let names = collect(1, reader.scan(Scan { table, columns, filter: Filter::All })).await?;
+        reader.close().await;
+        let names: BTreeSet<_> = names.values().map(|name| name.to_string()).collect();
+        Ok(names.into_iter().collect())
+    }
+
+    /// Removes all that is stored about the tables.
+    pub async fn forget(&self, target: &dyn Target, names: &[&TableName]) -> Result<()> {
+        let mut writer = target.begin(Purpose::Change).await?;
+        for table in self.existing() {
+            let delete = write(table, &table.columns[..2], Operation::Delete);
+            writer.write(delete, once(places(names))).await?;
+        }
+        writer.commit().await
+    }
+
+    /// Drops its own tables, unless a run has begun to use them meanwhile.
+    pub async fn drop_if_empty(&self, target: &dyn Target) -> Result<()> {
+        if self.names(target).await?.is_empty() {
+            for table in self.existing() {
+                target.alter(Alteration::Drop(table)).await.map_err(|e| e.at(&table.name))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What is stored about the tables, but for their rejects. It writes nothing.
     pub async fn read(&self, target: &dyn Target, names: &[&TableName]) -> Result<Records> {
-        if self.missing.iter().any(|table| table.name == self.tables.name) {
+        if !self.has(&self.tables) {
             return Ok(Records::new());
         }
         let mut reader = target.snapshot(&[]).await?;
@@ -154,7 +148,8 @@ impl Store {
             .write(write(&self.tables, &self.tables.columns[..4], Operation::Insert), once(new))
             .await?;
         // The run before may have committed since `known` was read. From here on it cannot.
-        let records = self.records(&mut *writer, names).await?;
+        let mut records = self.records(&mut *writer, names).await?;
+        self.add_rejects(&mut *writer, names, &mut records).await?;
         writer.commit().await?;
         let is_as_known = |(name, now): (&String, &Record)| {
             let known = known.get(name).cloned().unwrap_or_default();
@@ -205,6 +200,48 @@ impl Store {
             .map(drop)
     }
 
+    /// Replaces some stored rejects of a table by others.
+    pub async fn replace_rejects(
+        &self,
+        writer: &mut dyn Writer,
+        claim: &Claim,
+        old: &Rejects,
+        new: &Rejects,
+    ) -> Result<()> {
+        let Some(table) = self.rejects.as_ref().filter(|_| old != new) else { return Ok(()) };
+        let (mut gone, mut added) = (Batch::new(3), Batch::new(6));
+        for (hash, _) in old.iter().filter(|(hash, it)| new.get(hash) != Some(it)) {
+            gone.extend(claim.key().take(2).chain([Value::Text(&format!("{hash:032x}"))]));
+        }
+        for (hash, reject) in new.iter().filter(|(hash, it)| old.get(hash) != Some(it)) {
+            added.extend(claim.key().take(2).chain([Value::Text(&format!("{hash:032x}"))]));
+            let Reject { key, reason, encoded } = reject;
+            added.extend([Value::Text(key), Value::Text(reason), Value::Bytes(encoded)]);
+        }
+        writer.write(write(table, &table.columns[..3], Operation::Delete), once(gone)).await?;
+        writer.write(write(table, &table.columns, Operation::Insert), once(added)).await.map(drop)
+    }
+
+    async fn add_rejects(
+        &self,
+        reader: &mut dyn Reader,
+        names: &[&TableName],
+        records: &mut Records,
+    ) -> Result<()> {
+        let Some(table) = &self.rejects else { return Ok(()) };
+        for row in scan(reader, table, names).await?.rows() {
+            let [name, hash, key, reason] = [0, 2, 3, 4].map(|at| row.text(at).unwrap_or_default());
+            if let (Some(record), Ok(hash), Value::Bytes(encoded)) =
+                (records.get_mut(name), u128::from_str_radix(hash, 16), row.get(5))
+            {
+                let reject =
+                    Reject { key: key.into(), reason: reason.into(), encoded: encoded.into() };
+                record.rejects.insert(hash, reject);
+            }
+        }
+        Ok(())
+    }
+
     async fn update(&self, writer: &mut dyn Writer, set: &[usize], rows: Batch) -> Result<()> {
         let columns: Vec<_> =
             [0, 1, 2].iter().chain(set).map(|&at| self.tables.columns[at].clone()).collect();
@@ -233,11 +270,11 @@ impl Store {
             }
             let state = row.text(4).map(serde_json::from_str).transpose().map_err(|cause| {
                 Error::refused(format!("{table}: its state is damaged: {cause}")).with_hint(
-                    format!("delete its row from {}, and run again with --adopt", self.tables.name),
+                    format!("run rowtide forget with --table {table}, and then sync with --adopt"),
                 )
             })?;
             let claim = Claim { table: table.clone(), run: row.int(2).unwrap_or_default() };
-            records.insert(table, Record { claim, state, pieces: BTreeSet::new() });
+            records.insert(table, Record { claim, state, ..Record::default() });
         }
         let is_loading = |record: &Record| {
             record.state.as_ref().is_some_and(|state| state.phase != Phase::Synced)
@@ -269,38 +306,14 @@ fn write<'a>(table: &'a Table, columns: &'a [Column], operation: Operation) -> W
     Write { table, columns, operation }
 }
 
-async fn scan(reader: &mut dyn Reader, table: &Table, names: &[&TableName]) -> Result<Batch> {
+/// The first two columns of the rows about these tables.
+fn places(names: &[&TableName]) -> Batch {
     let mut keys = Batch::new(2);
     names.iter().for_each(|name| keys.extend([Value::Text(&name.to_string()), WHOLE_TABLE]));
-    let filter = Filter::Keys { columns: &table.columns[..2], keys: &keys };
-    collect(table.columns.len(), reader.scan(Scan { table, columns: &table.columns, filter })).await
+    keys
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Users' targets hold this. It must open in every later release.
-    #[test]
-    fn format_1_is_readable() {
-        let stored = r#"{"source":"s","target":"t","created":true,"deletes":"keep","overwritten":["o"],"phase":{"loading":{"boundaries":[2,7,0,0,0,0,0,0,0]}},
-            "epoch":"e","position":{"bound":1,"observed":2,"utc_offset":3},
-            "checksums":{"seconds":{"start":4,"end":6},"sums":[[5,9]]},"audited":7,"compared":8}"#;
-        let mut boundaries = Vec::new();
-        Value::Int(7).encode(&mut boundaries);
-        let expected = TableState {
-            source: "s".into(),
-            target: "t".into(),
-            created: true,
-            deletes: Some(Deletes::Keep),
-            overwritten: ["o".into()].into(),
-            phase: Phase::Loading { boundaries },
-            epoch: "e".into(),
-            position: Some(Position { bound: 1, observed: 2, utc_offset: 3 }),
-            checksums: Some(Checksums { seconds: 4..6, sums: vec![(5, 9)] }),
-            audited: 7,
-            compared: 8,
-        };
-        assert_eq!(serde_json::from_str::<TableState>(stored).unwrap(), expected);
-    }
+async fn scan(reader: &mut dyn Reader, table: &Table, names: &[&TableName]) -> Result<Batch> {
+    let filter = Filter::Keys { columns: &table.columns[..2], keys: &places(names) };
+    collect(table.columns.len(), reader.scan(Scan { table, columns: &table.columns, filter })).await
 }

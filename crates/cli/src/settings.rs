@@ -1,0 +1,41 @@
+//! Options in their written form, which the command line and a configuration file have in common.
+
+use clap::{Arg, Args, FromArgMatches};
+use rowtide::Options;
+
+/// One use of an option.
+#[derive(Clone)]
+pub struct Setting {
+    /// Its name on the command line, without dashes.
+    pub option: String,
+    /// `None` for a switch.
+    pub value: Option<String>,
+    /// Where it stands, if that is in a file.
+    pub line: Option<usize>,
+}
+
+impl Setting {
+    pub fn new(argument: &Arg, value: String, line: Option<usize>) -> Self {
+        let option = argument.get_long().unwrap_or_default().into();
+        Self { option, value: argument.get_action().takes_values().then_some(value), line }
+    }
+}
+
+/// The arguments that [`Options`] has.
+pub fn definition() -> clap::Command {
+    let command = clap::Command::new("rowtide").no_binary_name(true).disable_help_flag(true);
+    Options::augment_args(command.args_override_self(true))
+}
+
+/// The options, or what is wrong with the value of one.
+pub fn parse(settings: &[Setting]) -> Result<Options, String> {
+    let word = |Setting { option, value, .. }: &Setting| match value {
+        Some(value) => format!("--{option}={value}"),
+        None => format!("--{option}"),
+    };
+    let matches = definition().try_get_matches_from(settings.iter().map(word));
+    matches.and_then(|matches| Options::from_arg_matches(&matches)).map_err(|error| {
+        std::error::Error::source(&error)
+            .map_or_else(|| error.kind().to_string(), ToString::to_string)
+    })
+}

@@ -1,0 +1,39 @@
+//! Removes what rowtide remembers about tables of a target.
+
+use itertools::Itertools;
+
+use crate::driver::Target;
+use crate::plan::{Directory, locks};
+use crate::schema::TableName;
+use crate::state::Store;
+use crate::{Result, sync};
+
+/// Forgets the tables that match these names or globs, and returns their names. Their rows stay, and
+/// count from then on as rows that rowtide did not write. With no pattern it forgets every table, and
+/// drops those that held the state.
+pub async fn forget(target: &dyn Target, patterns: &[String]) -> Result<Vec<String>> {
+    let catalog = target.describe().await?;
+    let store = Store::new(target, &catalog, false)?;
+    let described = catalog.tables.iter().map(|table| (table.name.to_string(), &table.name));
+    let described: std::collections::HashMap<_, _> = described.collect();
+    let name =
+        |stored: String| described.get(&stored).map_or(stored.as_str().into(), |&it| it.clone());
+    let known: Vec<TableName> = store.names(target).await?.into_iter().map(name).collect();
+
+    let directory = Directory::new(known.iter(), catalog.own_schema.as_deref());
+    let mut places = (0..known.len()).filter(|_| patterns.is_empty()).collect_vec();
+    for pattern in patterns {
+        places.extend(directory.matching(pattern, |_| true).map_err(|e| e.at("--table"))?);
+    }
+    let names = places.into_iter().sorted().dedup().map(|at| &known[at]).collect_vec();
+    if !names.is_empty() {
+        let lock = sync::lock(target, &locks(names.iter().copied())).await?;
+        let outcome = store.forget(target, &names).await;
+        lock.release().await;
+        outcome?;
+    }
+    if patterns.is_empty() {
+        store.drop_if_empty(target).await?;
+    }
+    Ok(names.iter().map(ToString::to_string).collect())
+}

@@ -1,0 +1,61 @@
+//! Asks the source about what only the user has said: that a filter is valid, and a key unique.
+
+use itertools::Itertools;
+
+use super::Chosen;
+use crate::driver::{Filter, Reader, Scan, collect};
+use crate::schema::{Condition, Table};
+use crate::{Error, ErrorKind, Link, Result};
+
+/// An error if a filter is wrong. Otherwise, for each table, why it cannot be synced, if it cannot.
+pub(super) async fn check(link: &Link, tables: &[Chosen]) -> Result<Vec<Result<()>>> {
+    let mut verdicts = tables.iter().map(Chosen::check).collect_vec();
+    for (chosen, verdict) in tables.iter().zip(&mut verdicts) {
+        if verdict.is_err() || chosen.rules.filters.is_empty() && !chosen.has_unproven_key {
+            continue;
+        }
+        let mut reader = link.source.snapshot(&[]).await.map_err(|e| e.at("source"))?;
+        filters(&mut *reader, chosen).await?;
+        if chosen.has_unproven_key {
+            *verdict = key(&mut *reader, &chosen.source).await;
+        }
+        reader.close().await;
+    }
+    Ok(verdicts)
+}
+
+async fn filters(reader: &mut dyn Reader, chosen: &Chosen) -> Result<()> {
+    let columns = &chosen.source.columns[..1];
+    for (nth, predicate) in &chosen.rules.filters {
+        let conditions = vec![Condition::Predicate(predicate.clone())];
+        let table = &Table { conditions, ..chosen.source.clone() };
+        let no_rows = Filter::Ranges { column: &columns[0], ranges: &[] };
+        match collect(1, reader.scan(Scan { table, columns, filter: no_rows })).await {
+            Err(error) if error.kind() == ErrorKind::Failed => {
+                return Err(error
+                    .with_kind(ErrorKind::Usage)
+                    .with_hint("write a condition in the source's SQL, with the source's names")
+                    .at(&table.name)
+                    .in_option("where", *nth));
+            }
+            outcome => drop(outcome?),
+        }
+    }
+    Ok(())
+}
+
+async fn key(reader: &mut dyn Reader, table: &Table) -> Result<()> {
+    let columns = &table.columns_named(&table.primary_key).unwrap_or_default();
+    let scan = Scan { table, columns, filter: Filter::Ambiguous };
+    let found = collect(columns.len(), reader.scan(scan)).await?;
+    let Some(row) = found.rows().next() else { return Ok(()) };
+    let values = columns
+        .iter()
+        .zip(row.values())
+        .map(|(it, value)| format!("{} = {}", it.name, value.brief()));
+    let rows = if row.values().any(|it| it.is_null()) { "a row has" } else { "several rows have" };
+    Err(Error::refused(format!("--key does not identify a row: {rows} {}", values.format(", ")))
+        .with_hint(
+            "name columns that are unique and never NULL, or leave --key out to compare whole rows",
+        ))
+}
