@@ -15,6 +15,12 @@ pub fn register(suite: &mut Suite) {
         from_postgres(),
         code_in_the_key_of_a_child_moves,
     );
+    suite.story(
+        "code_of_a_child_without_a_key_moves",
+        from_postgres(),
+        code_of_a_child_without_a_key_moves,
+    );
+    suite.story("code_is_cleared_after_its_child_has_left", from_postgres(), code_is_cleared);
     suite.story("deep_chain_is_deleted", from_postgres(), deep_chain_is_deleted);
     suite.story("orphan_leaves_the_key_out", Directions::each_target(), orphan_leaves_the_key_out);
     let from_mariadb =
@@ -52,6 +58,35 @@ fn child_stays_with_a_code_that_moves(link: Link) {
 fn code_in_the_key_of_a_child_moves(link: Link) {
     load_lands(link, "code, id");
     move_the_code(link);
+}
+
+/// Loads two lands, and a town that refers to the first by a code that can be NULL.
+fn load_two_lands(link: Link, town_key: &str) {
+    link.source.execute(&format!(
+        "CREATE TABLE lands (id INTEGER PRIMARY KEY, code VARCHAR(10) UNIQUE);
+         CREATE TABLE towns (id INTEGER {town_key},
+                             code VARCHAR(10) NOT NULL REFERENCES lands (code) ON UPDATE CASCADE ON DELETE CASCADE);
+         INSERT INTO lands VALUES (1, 'A'), (2, 'B'); INSERT INTO towns VALUES (10, 'A')"
+    ));
+    link.sync();
+}
+
+fn code_of_a_child_without_a_key_moves(link: Link) {
+    load_two_lands(link, "");
+    link.source.execute(
+        "UPDATE towns SET code = 'B'; DELETE FROM lands WHERE id = 1; UPDATE lands SET code = 'A'",
+    );
+
+    link.sync();
+    link.target.assert_equals(link.source);
+}
+
+fn code_is_cleared(link: Link) {
+    load_two_lands(link, "PRIMARY KEY");
+    link.source.execute("UPDATE towns SET code = 'B'; UPDATE lands SET code = NULL WHERE id = 1");
+
+    link.sync();
+    link.target.assert_equals(link.source);
 }
 
 fn parent_changes_its_id(link: Link) {

@@ -4,7 +4,8 @@ use std::env;
 use std::net::TcpListener;
 
 use rowtide_tests::{
-    CA_VARIABLE, Database, Directions, Engine, Link, Need, Outcome, Process, Status, Suite, rowtide,
+    CA_VARIABLE, Database, Directions, Engine, Link, Need, Outcome, PASSWORD, Process, Status,
+    Suite, rowtide,
 };
 use url::Url;
 
@@ -17,6 +18,8 @@ pub fn register(suite: &mut Suite) {
     suite.story("wrong_database", servers(), wrong_database);
     suite.story("urls_from_the_environment", Directions::ring(), urls_from_the_environment);
     suite.story("state_holds_no_password", servers(), state_holds_no_password);
+    let others = servers().sources(|engine| engine != Engine::Mssql);
+    suite.story("v10_strings_as_people_paste_them", others, strings_as_people_paste_them);
     suite.story("without_tls", servers(), without_tls);
 
     let certificate = [Need::Variable(CA_VARIABLE)];
@@ -83,6 +86,64 @@ fn urls_from_the_environment(link: Link) {
     Process::start(&["sync", "env:SHOP", "env:WAREHOUSE"], &variables)
         .finish()
         .assert_status(Status::Done);
+    link.target.assert_rows(ITEMS, &["1 | item 1"]);
+}
+
+fn strings_as_people_paste_them(link: Link) {
+    create_items(link.source, 1);
+    let [url, _] = urls(link);
+    let (host, port) = (url.host_str().expect("a host"), url.port().expect("a port"));
+    let (name, user, encoded) =
+        (&url.path()[1..], url.username(), url.password().expect("a password"));
+    let file = link.source.file();
+    std::fs::write(
+        &file,
+        format!("other:*:*:*:no\n{host}:*:*:{user}:{}\n", PASSWORD.replace(':', r"\:")),
+    )
+    .unwrap();
+    let (bare, none) = (format!("{user}@{host}:{port}/{name}"), ("UNUSED", ""));
+    let strings = match link.source.engine() {
+        Engine::Postgres => vec![
+            (
+                format!("host={host} port={port} dbname={name} user={user} password='{PASSWORD}'"),
+                none,
+            ),
+            (
+                format!(
+                    "Host={host};Port={port};Database={name};Username={user};Password={PASSWORD};SSL Mode=Disable;Pooling=true"
+                ),
+                none,
+            ),
+            (
+                format!(
+                    "jdbc:postgresql://{host}:{port}/{name}?user={user}&password={encoded}&currentSchema=public"
+                ),
+                none,
+            ),
+            (format!("postgresql+psycopg://{bare}"), ("PGPASSWORD", PASSWORD)),
+            (format!("postgres://{bare}"), ("PGPASSFILE", file.to_str().unwrap())),
+            (format!("postgres://{user}:{encoded}@/{name}?port={port}"), ("PGHOST", host)),
+        ],
+        _ => vec![
+            (
+                format!(
+                    "mysql:Server={host};Port={port};Database={name};Uid={user};Pwd={PASSWORD};SslMode=None"
+                ),
+                none,
+            ),
+            (
+                format!(
+                    "jdbc:mysql://{host}:{port}/{name}?user={user}&password={encoded}&useSSL=false&serverTimezone=UTC"
+                ),
+                none,
+            ),
+            (format!("mysql+pymysql://{bare}?charset=utf8mb4"), ("MYSQL_PWD", PASSWORD)),
+        ],
+    };
+    for (string, variable) in strings {
+        let run = Process::start(&["sync", &string, &link.target.url()], &[variable]);
+        run.finish().assert_status(Status::Done);
+    }
     link.target.assert_rows(ITEMS, &["1 | item 1"]);
 }
 

@@ -5,13 +5,21 @@
 
 mod cascades;
 mod changes;
+mod collations;
+mod configuration;
 mod conformance;
 mod connections;
+mod evolution;
+mod filters;
 mod fixtures;
 mod foreign_keys;
+mod forget;
 mod guards;
 mod interruptions;
+mod jobs;
 mod keys;
+mod losses;
+mod mapping;
 mod mysql;
 mod options;
 mod output;
@@ -32,6 +40,7 @@ use rowtide_tests::Suite;
 fn main() -> ExitCode {
     let mut suite = Suite::default();
     suite.topic("samples", samples::register);
+    suite.topic("jobs", jobs::register);
     suite.topic("interruptions", interruptions::register);
     suite.topic("conformance", conformance::register);
     suite.topic("changes", changes::register);
@@ -44,6 +53,13 @@ fn main() -> ExitCode {
     suite.topic("refusals", refusals::register);
     suite.topic("guards", guards::register);
     suite.topic("options", options::register);
+    suite.topic("mapping", mapping::register);
+    suite.topic("filters", filters::register);
+    suite.topic("losses", losses::register);
+    suite.topic("evolution", evolution::register);
+    suite.topic("collations", collations::register);
+    suite.topic("configuration", configuration::register);
+    suite.topic("forget", forget::register);
     suite.topic("output", output::register);
     suite.topic("verify", verify::register);
     suite.topic("sources", sources::register);

@@ -59,9 +59,11 @@ fn columns_hidden_from_the_login(link: Link) {
          REVOKE SELECT ON {name}.* FROM {reader}; GRANT SELECT (id, stamp) ON staff TO {reader}"
     ));
 
-    let report = link.sync();
+    link.assert_refuses(&["staff", "may not select", "--exclude-column"]);
+    link.with("--exclude-column stmap").assert_stops(Status::Usage, &["stamp"]);
+
+    let report = link.sync_with("--exclude-column salary");
     let staff = report.table("staff");
-    assert!(staff["notes"].to_string().contains("may not select"), "{staff}");
     assert_eq!((&staff["method"], &staff["written"]), (&"compare".into(), &1.into()));
 }
 

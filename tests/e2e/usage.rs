@@ -28,6 +28,28 @@ pub fn register(suite: &mut Suite) {
             "--cursor items:id",
             &["items", "id"],
         ),
+        (
+            "unknown_excluded_column",
+            Directions::sqlite(),
+            "--exclude-column nmae",
+            &["nmae", "name"],
+        ),
+        ("unknown_listed_column", Directions::sqlite(), "--columns items:id,title", &["title"]),
+        ("unknown_key_column", Directions::sqlite(), "--key items:code", &["--key", "code"]),
+        ("unknown_type", Directions::sqlite(), "--type money=text", &["money"]),
+        ("filter_without_a_table", Directions::sqlite(), "--where id=1", &["--where"]),
+        (
+            "wrong_filter",
+            Directions::each_source(),
+            "--where 'items:size > 1'",
+            &["--where", "size"],
+        ),
+        (
+            "two_names_for_a_table",
+            Directions::sqlite(),
+            "--table items=a --table items=b",
+            &["--table"],
+        ),
         ("lookback_under_a_second", Directions::sqlite(), "--lookback 500ms", &["--lookback"]),
         ("adopt_without_deletes", Directions::sqlite(), "--adopt", &["--deletes"]),
     ] {
@@ -78,7 +100,8 @@ fn help_lists_every_option() {
     let help = rowtide(&["sync", "--help"]);
     help.assert_status(Status::Done);
     let options = "table exclude-table cursor lookback deletes audit-every compare-every full \
-                   adopt replace-source max-deletes jobs dry-run json";
+                   adopt replace-source max-deletes jobs dry-run json columns exclude-column set names \
+                   target-schema type key where lossy bad-rows config";
     for option in options.split(' ') {
         assert!(help.stdout.contains(&format!("--{option}")), "no --{option} in the help: {help}");
     }

@@ -16,7 +16,7 @@ use crate::session::Session;
 
 /// The password of every login that rowtide is given. It holds each character that has a meaning in
 /// a URL.
-const PASSWORD: &str = "Zq7x@b:c/d#e%fKx9w";
+pub const PASSWORD: &str = "Zq7x@b:c/d#e%fKx9w";
 
 /// Fails if `text` shows either end of [`PASSWORD`], which read the same however it is escaped or
 /// split.

@@ -16,7 +16,7 @@ mod suite;
 mod time;
 
 pub use binary::checkout;
-pub use database::Database;
+pub use database::{Database, PASSWORD};
 pub use direction::Directions;
 pub use engine::{Engine, Family, Tls};
 pub use link::Link;

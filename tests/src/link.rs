@@ -9,24 +9,22 @@ use crate::process::Process;
 pub struct Link<'a> {
     pub source: &'a Database,
     pub target: &'a Database,
-    /// Passed to every `sync`.
+    /// Passed to every command.
     pub options: &'a str,
 }
 
 impl<'a> Link<'a> {
-    /// The same link, with other options for every `sync`.
+    /// The same link, with other options for every command.
     #[must_use]
     pub fn with(self, options: &'a str) -> Self {
         Self { options, ..self }
     }
 
-    /// Starts a command such as `sync --full`, whose words are split at spaces.
+    /// Starts a command such as `sync --full`, whose words are split as by a shell.
     pub fn start(self, command: &str) -> Process {
         let (source, target) = (self.source.reader_url(), self.target.url());
-        let mut arguments: Vec<_> = command.split_whitespace().collect();
-        if arguments[0] == "sync" {
-            arguments.extend(self.options.split_whitespace());
-        }
+        let words = shlex::split(&format!("{command} {}", self.options)).expect("closed quotes");
+        let mut arguments: Vec<_> = words.iter().map(String::as_str).collect();
         arguments.splice(1..1, [source.as_str(), target.as_str()]);
         Process::start(&arguments, &[])
     }
@@ -54,6 +52,19 @@ impl<'a> Link<'a> {
     pub fn assert_settled(self) {
         self.sync().assert_changed(0, 0);
         self.run("verify").assert_status(Status::Done);
+    }
+
+    /// Asserts that `sync` fails with an error that mentions `words`, and changes no row of the user's.
+    #[track_caller]
+    pub fn assert_refuses(self, words: &[&str]) {
+        let rows = || {
+            let mut contents = self.target.contents();
+            contents.retain(|table, _| !table.starts_with("rowtide_"));
+            contents
+        };
+        let before = rows();
+        self.run("sync").assert_error(Status::Failed, words);
+        assert_eq!(rows(), before, "the target changed");
     }
 
     /// Does something that must leave every table of the target as it was, rowtide's own included.

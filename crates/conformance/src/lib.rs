@@ -53,10 +53,13 @@ pub fn behaviours() -> Vec<Behaviour> {
     behaviours![
         schemas::a_created_table_is_described_as_designed,
         schemas::names_stay_names,
+        schemas::a_table_can_be_altered_and_dropped,
         values::values_come_back_from_a_load,
         values::values_come_back_from_updates,
         values::values_find_their_rows_as_keys,
         reading::keys_find_just_their_rows,
+        reading::conditions_hide_rows,
+        reading::an_ambiguous_key_is_found,
         reading::pieces_cover_a_table_once,
         reading::a_snapshot_shows_one_instant,
         changes::digests_agree_with_the_core,

@@ -3,7 +3,7 @@
 use std::ops::Bound;
 
 use rowtide_core::driver::{Filter, Operation};
-use rowtide_core::schema::{Isolation, Length, Type};
+use rowtide_core::schema::{Condition, Isolation, Length, Table, Type};
 use rowtide_core::value::{Batch, Value};
 
 use crate::bench::{Bench, ints, scan, sorted, table};
@@ -21,6 +21,30 @@ pub(crate) async fn keys_find_just_their_rows(bench: Bench) {
     assert_eq!(found, sorted(&ints(all().filter(even))));
     assert_eq!(bench.write(&table, Operation::Delete, &keys).await, 1800);
     assert_eq!(bench.read(&table, Filter::All).await, sorted(&ints(all().filter(odd))));
+}
+
+pub(crate) async fn conditions_hide_rows(bench: Bench) {
+    let mut table =
+        bench.create(&table("items", 1, &[("id", Type::BIGINT), ("gone", Type::BIGINT)])).await;
+    bench.write(&table, Operation::Load, &ints([[1, 0], [2, 1]])).await;
+    table.conditions.push(Condition::Unset(table.columns[1].clone()));
+
+    let keys = Filter::Keys { columns: &table.columns[..1], keys: &ints([[1], [2]]) };
+    for filter in [Filter::All, keys] {
+        assert_eq!(bench.read(&table, filter).await, sorted(&ints([[1, 0]])));
+    }
+    let digest = bench.snapshot(&table).await.digest(&table, &table.columns, None).await;
+    assert!(digest.expect("a digest, or none").is_none_or(|buckets| buckets[0].rows == 1));
+}
+
+pub(crate) async fn an_ambiguous_key_is_found(bench: Bench) {
+    let pairs = bench.create(&table("pairs", 1, &[("a", Type::BIGINT), ("b", Type::BIGINT)])).await;
+    let second = Table { columns: pairs.columns[1..].to_vec(), ..pairs.clone() };
+    bench.write(&pairs, Operation::Load, &ints([[1, 5], [2, 6]])).await;
+    assert_eq!(bench.read(&second, Filter::Ambiguous).await, [""; 0]);
+
+    bench.write(&pairs, Operation::Insert, &ints([[3, 6]])).await;
+    assert_eq!(bench.read(&second, Filter::Ambiguous).await, sorted(&ints([[6]])));
 }
 
 pub(crate) async fn pieces_cover_a_table_once(bench: Bench) {

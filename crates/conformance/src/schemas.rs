@@ -1,7 +1,7 @@
 //! Creating tables and describing them.
 
-use rowtide_core::driver::{Filter, Operation};
-use rowtide_core::schema::{Action, ForeignKey, Index, Initial, Length, Table, Type};
+use rowtide_core::driver::{Alteration, Filter, Operation};
+use rowtide_core::schema::{Action, Column, ForeignKey, Index, Initial, Length, Table, Type};
 
 use crate::bench::{Bench, ints, sorted, table};
 use crate::values;
@@ -53,6 +53,48 @@ pub(crate) async fn a_created_table_is_described_as_designed(bench: Bench) {
     let versions =
         bench.snapshot(&described).await.versions(&[&described]).await.expect("versions");
     assert_eq!(versions, [described.version]);
+}
+
+pub(crate) async fn a_table_can_be_altered_and_dropped(bench: Bench) {
+    let text = |length| Type::Text(Length::Max(length));
+    let mut wanted =
+        table("items", 1, &[("id", Type::BIGINT), ("code", text(2)), ("parent", Type::BIGINT)]);
+    wanted.columns[1].nullable = false;
+    let columns = vec!["code".into()];
+    wanted.indexes = vec![Index {
+        name: "by_code".into(),
+        columns,
+        unique: true,
+        plain: true,
+        ..Index::default()
+    }];
+    wanted.foreign_keys = vec![ForeignKey {
+        name: "to_parent".into(),
+        columns: vec!["parent".into()],
+        parent: wanted.name.clone(),
+        parent_columns: vec!["id".into()],
+        ..ForeignKey::default()
+    }];
+    let old = &bench.create(&wanted).await;
+    let new = table("items", 0, &[("code", text(9)), ("added", Type::BIGINT)]);
+    let new = bench.target.design(&new).expect("a design").table.columns;
+
+    for alteration in [
+        Alteration::DropForeignKey(old, &old.foreign_keys[0]),
+        Alteration::DropIndex(old, old.indexes.iter().find(|it| it.unique).expect("the index")),
+        Alteration::AlterColumn { table: old, from: &old.columns[1], to: &new[0] },
+        Alteration::AddColumn(old, &new[1]),
+    ] {
+        bench.target.alter(alteration).await.expect("an alteration");
+    }
+    let catalog = bench.target.describe().await.expect("a catalog");
+    let altered = catalog.table(&old.name).expect("the table");
+    assert!(altered.foreign_keys.is_empty() && altered.indexes.iter().all(|it| !it.unique));
+    let outline = |it: &Column| (it.ty, it.nullable);
+    assert_eq!([1, 3].map(|at| outline(&altered.columns[at])), [0, 1].map(|at| outline(&new[at])));
+
+    bench.target.alter(Alteration::Drop(altered)).await.expect("a drop");
+    assert!(bench.target.describe().await.expect("a catalog").tables.is_empty());
 }
 
 pub(crate) async fn names_stay_names(bench: Bench) {

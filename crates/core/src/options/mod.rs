@@ -43,6 +43,7 @@ pub struct Options {
     pub constants: Vec<Scoped<Assignment>>,
     /// Only the rows that meet this condition, in the source's SQL
     #[cfg_attr(feature = "clap", arg(long = "where", value_name = "TABLE:PREDICATE"))]
+    #[cfg_attr(feature = "clap", arg(value_parser = str::parse::<Scoped<String>>))]
     pub filters: Vec<Scoped<String>>,
     /// The columns that identify a row; without TABLE, for each table that has them and no key
     #[cfg_attr(feature = "clap", arg(long = "key", value_name = "[TABLE:]A,B…"))]

@@ -78,6 +78,10 @@ impl Blueprint {
         });
         let retyped: HashMap<_, _> = retyped.collect();
         let mut wanted = table.columns.clone();
+        for column in table.columns.iter_mut().filter(|it| retyped.contains_key(&it.name)) {
+            let held = catalog.table(&chosen.target).and_then(|it| it.column(&column.name));
+            column.ty = held.map_or(column.ty, |held| held.ty);
+        }
         let mut design = link.target.design(&table)?;
         let companions = companion::add(&mut table, &design.table, |it| !retyped.contains_key(it));
         if !companions.is_empty() {
