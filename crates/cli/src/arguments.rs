@@ -19,8 +19,8 @@ A database is one of:
   mssql://USER:PASSWORD@HOST:PORT/DATABASE     (or an ADO.NET, ODBC or JDBC string)
   env:NAME                                     the URL in an environment variable
 
-An option that takes a TABLE can be repeated. TABLE is a name or a glob, and without it the option is for
-every table. Put a name that holds : = or , in double quotes.
+An option that names tables can be repeated. TABLE is a name or a glob, and without it the
+option is for every table. Put a name that holds : = or , in double quotes.
 
 Exit status: 0 done, 1 differences or skipped rows, 2 wrong usage, 3 failed or refused.";
 
