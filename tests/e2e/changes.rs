@@ -31,14 +31,18 @@ pub fn register(suite: &mut Suite) {
         if cursor == Cursor::Microseconds {
             tell("c5_last_digit", Directions::ring(), c5_last_digit);
         }
-        tell(
-            "c7_null_ancient_and_future_stamps",
-            Directions::ring(),
-            c7_null_ancient_and_future_stamps,
-        );
+        // A `TIMESTAMP` holds neither 1969 nor 2099.
+        if cursor != Cursor::Instants {
+            tell(
+                "c7_null_ancient_and_future_stamps",
+                Directions::ring(),
+                c7_null_ancient_and_future_stamps,
+            );
+        }
         tell("c8_insert_with_an_old_stamp", Directions::ring(), c8_insert_with_an_old_stamp);
         tell("c11_delete_and_insert", Directions::ring(), c11_delete_and_insert);
-        if matches!(cursor, Cursor::Automatic | Cursor::Seconds | Cursor::Ticks) {
+        if matches!(cursor, Cursor::Automatic | Cursor::Instants | Cursor::Seconds | Cursor::Ticks)
+        {
             tell(
                 "c3_two_updates_in_one_second",
                 Directions::each_source(),
@@ -61,6 +65,8 @@ pub fn register(suite: &mut Suite) {
 enum Cursor {
     /// By what rowtide picks. The database keeps the stamp itself, or a `rowversion`, if it can.
     Automatic,
+    /// The same, on a MySQL `TIMESTAMP`.
+    Instants,
     /// By `--cursor` on whole seconds.
     Seconds,
     /// By `--cursor` on microseconds.
@@ -72,16 +78,27 @@ enum Cursor {
 }
 
 impl Cursor {
-    const ALL: [Self; 5] =
-        [Self::Automatic, Self::Seconds, Self::Microseconds, Self::Ticks, Self::SevenDigits];
+    const ALL: [Self; 6] = [
+        Self::Automatic,
+        Self::Instants,
+        Self::Seconds,
+        Self::Microseconds,
+        Self::Ticks,
+        Self::SevenDigits,
+    ];
 
     fn exists_on(self, source: Engine) -> bool {
-        source == Engine::Mssql || !matches!(self, Self::Ticks | Self::SevenDigits)
+        match self {
+            Self::Instants => source.family() == Family::Mysql,
+            Self::Ticks | Self::SevenDigits => source == Engine::Mssql,
+            _ => true,
+        }
     }
 
     fn column(self) -> &'static str {
         match self {
             Self::Automatic => "stamp {kept_stamp}",
+            Self::Instants => "stamp TIMESTAMP NULL DEFAULT NOW() ON UPDATE NOW()",
             Self::Seconds => "stamp {stamp}",
             Self::Microseconds => "stamp {precise_stamp}",
             Self::Ticks => "stamp datetime",
@@ -90,7 +107,17 @@ impl Cursor {
     }
 
     fn options(self) -> &'static str {
-        if self == Self::Automatic { "--lookback 1s" } else { "--lookback 1s --cursor stamp" }
+        match self {
+            Self::Automatic => "",
+            Self::Instants => "--lookback 1s",
+            _ => "--lookback 1s --cursor stamp",
+        }
+    }
+
+    /// Lets the stamps written so far fall out of the lookback, with a second to spare for rounding
+    /// either way.
+    fn outlast_the_lookback(self) {
+        sleep(Duration::from_millis(if self == Self::Automatic { 7100 } else { 3100 }));
     }
 
     fn method(self, source: Engine) -> &'static str {
@@ -116,12 +143,6 @@ impl Cursor {
 
 const NOTES: &str = "SELECT id, body FROM notes";
 
-/// Lets the stamps written so far fall out of the lookback, with a second to spare for rounding
-/// either way.
-fn outlast_the_lookback() {
-    sleep(Duration::from_millis(3100));
-}
-
 fn c1_late_commit(link: Link, cursor: Cursor) {
     cursor.load_notes(link, "(3, 'old', '2020-01-01 00:00:00')");
     let write_late = || {
@@ -129,7 +150,7 @@ fn c1_late_commit(link: Link, cursor: Cursor) {
             "INSERT INTO notes (id, body, stamp) VALUES (1, 'late', {now});
              UPDATE notes SET body = 'late update', stamp = {now} WHERE id = 3",
         );
-        outlast_the_lookback();
+        cursor.outlast_the_lookback();
         late
     };
     let write_promptly =
@@ -166,7 +187,7 @@ fn c2_late_after_a_lock(link: Link, cursor: Cursor) {
     let waiting = std::thread::spawn(move || {
         waiter.execute("UPDATE notes SET body = 'waited', stamp = {now} WHERE id = 1");
     });
-    outlast_the_lookback();
+    cursor.outlast_the_lookback();
     link.source.execute("INSERT INTO notes (id, body, stamp) VALUES (2, 'prompt', {now})");
     link.sync();
     link.target.assert_rows(NOTES, &["1 | old", "2 | prompt"]);
@@ -190,7 +211,7 @@ fn c10_writes_during_a_run(link: Link, cursor: Cursor) {
          DELETE FROM notes WHERE id = 2;
          INSERT INTO notes (id, body, stamp) VALUES (3, 'comes', {now})",
     );
-    outlast_the_lookback();
+    cursor.outlast_the_lookback();
     holder.execute("ROLLBACK");
     run.finish().assert_status(Status::Done);
     link.target.assert_rows(NOTES, &["1 | read", "2 | goes"]);

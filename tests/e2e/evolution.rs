@@ -17,6 +17,11 @@ pub fn register(suite: &mut Suite) {
     );
     suite.story("constraints_come_and_go", from_postgres(), constraints_come_and_go);
     suite.story("changes_by_hand_stay", from_postgres(), changes_by_hand_stay);
+    suite.story(
+        "inner_types_change",
+        Directions::only(Engine::Postgres, Engine::Sqlite),
+        inner_types_change,
+    );
     suite.story("key_changes", from_postgres(), key_changes);
     suite.story(
         "label_is_added",
@@ -154,6 +159,20 @@ fn changes_by_hand_stay(link: Link) {
     link.sync();
     link.target.assert_constraints(["unique items(name,id)"]);
     assert!(!link.target.constraints().contains("index items(name)"));
+}
+
+/// Neither change touches a row.
+fn inner_types_change(link: Link) {
+    link.source.execute(
+        "CREATE TYPE size AS ENUM ('s'); CREATE TYPE pair AS (a INTEGER);
+         CREATE TABLE items (id INTEGER PRIMARY KEY, sizes size[], pair pair); INSERT INTO items VALUES (1, '{s}', '(1)')",
+    );
+    link.sync();
+    for change in ["size RENAME VALUE 's' TO 'small'", "pair ADD ATTRIBUTE b INTEGER"] {
+        link.source.execute(&format!("ALTER TYPE {change}"));
+        link.sync().assert_changed(1, 0);
+    }
+    link.target.assert_rows("SELECT sizes, pair FROM items", &["{small} | (1,)"]);
 }
 
 fn key_changes(link: Link) {

@@ -1,6 +1,8 @@
 //! Runs that are killed, that overlap, or that lose their lock.
 
-use rowtide_tests::{Database, Directions, Engine, Link, Process, Status, Suite, wait_until};
+use rowtide_tests::{
+    Database, Directions, Engine, Family, Link, Process, Status, Suite, wait_until,
+};
 
 use crate::fixtures::{ITEMS, create_items, load_items};
 
@@ -11,6 +13,10 @@ pub fn register(suite: &mut Suite) {
         Directions::ring().targets(Engine::is_server),
         c4_killed_in_a_pass,
     );
+    let to_servers = Directions::each_target().targets(Engine::is_server);
+    suite.story("lock_timeout_is_retried", to_servers, lock_timeout_is_retried);
+    let to_mysql = Directions::each_target().targets(|it| it.family() == Family::Mysql);
+    suite.story("deadlock_is_retried", to_mysql, deadlock_is_retried);
     suite.story("c4_killed_in_a_first_load", Directions::ring(), c4_killed_in_a_first_load);
     suite.story("second_run_is_locked_out", from_servers(), second_run_is_locked_out);
     suite.story("second_run_is_locked_out", from_postgres_to_mssql(), second_run_is_locked_out);
@@ -72,6 +78,34 @@ fn c4_killed_in_a_first_load(link: Link) {
     link.sync();
     link.target.assert_rows(LEVELS, &["0 | 219996 | 3 | 219998", "1 | 2 | 2 | 219999"]);
     link.target.assert_constraints(["primary key readings(id)"]);
+}
+
+fn lock_timeout_is_retried(link: Link) {
+    load_items(link, 1);
+    link.source.execute("UPDATE items SET name = 'new'");
+    let obstacle = link.target.begin("UPDATE items SET name = 'held'");
+    let mut run = link.start("sync --verbose");
+    wait_until("it has given up waiting", || run.has_said("trying again") || run.has_ended());
+    obstacle.execute("ROLLBACK");
+
+    run.finish().assert_status(Status::Done);
+    link.target.assert_rows(ITEMS, &["1 | new"]);
+}
+
+/// The server rolls back the transaction that has written less.
+fn deadlock_is_retried(link: Link) {
+    load_items(link, 100);
+    link.source
+        .execute("DELETE FROM items WHERE id = 1; UPDATE items SET name = 'new' WHERE id = 2");
+    let rival = link.target.begin("UPDATE items SET name = 'held' WHERE id > 1");
+    let mut run = link.start("sync --verbose");
+    run.run_until("it reached the locked row", || link.target.blocks_rowtide());
+    rival.execute("UPDATE items SET name = 'held' WHERE id = 1; ROLLBACK");
+
+    let outcome = run.finish();
+    outcome.assert_status(Status::Done);
+    assert!(outcome.stderr.contains("Deadlock"), "{outcome}");
+    link.target.assert_equals(link.source);
 }
 
 /// Starts a run that has a change to bring, and calls `meanwhile` when it holds the target and

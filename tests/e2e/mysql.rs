@@ -19,6 +19,8 @@ pub fn register(suite: &mut Suite) {
             keys_find_their_rows(link, key, values);
         });
     }
+    suite.story("cascade_gives_a_row_the_key_of_another", from_mysql(), cascade_into_a_key);
+    suite.story("view_has_no_stamp_of_its_own", from_mysql(), view_has_no_stamp_of_its_own);
     suite.story("byte_without_a_character", from_mysql(), byte_without_a_character);
     suite.story("columns_hidden_from_the_login", from_mysql(), columns_hidden_from_the_login);
     let to_postgres = Directions::toward(Engine::Postgres).sources(is_mysql);
@@ -37,6 +39,33 @@ fn keys_find_their_rows(link: Link, key: &str, [first, second, third, fourth]: [
 
     link.sync().assert_changed(2, 2);
     link.target.assert_rows("SELECT n FROM items", &["3", "3"]);
+}
+
+fn cascade_into_a_key(link: Link) {
+    link.source.execute(
+        "CREATE TABLE lands (id INTEGER PRIMARY KEY);
+         CREATE TABLE flags (id INTEGER PRIMARY KEY, n INTEGER, stamp {kept_stamp},
+             FOREIGN KEY (id) REFERENCES lands (id) ON UPDATE CASCADE ON DELETE CASCADE);
+         INSERT INTO lands VALUES (1), (2); INSERT INTO flags VALUES (1, 10, '2020-01-01'), (2, 20, '2020-01-01')",
+    );
+    link.sync();
+    link.source.execute("DELETE FROM lands WHERE id = 1; UPDATE lands SET id = 1");
+
+    link.sync();
+    link.target.assert_rows("SELECT id, n FROM flags", &["1 | 20"]);
+}
+
+fn view_has_no_stamp_of_its_own(link: Link) {
+    link.source.execute(
+        "CREATE TABLE a (id INTEGER PRIMARY KEY, stamp {kept_stamp}); CREATE TABLE b (id INTEGER PRIMARY KEY, n INTEGER);
+         CREATE VIEW joined AS SELECT id, stamp, n FROM a JOIN b USING (id);
+         INSERT INTO a VALUES (1, '2020-01-01'); INSERT INTO b VALUES (1, 1)",
+    );
+    let link = link.with("--table joined --key id");
+    link.sync();
+    link.source.execute("UPDATE b SET n = 2");
+
+    link.sync().assert_changed(1, 0);
 }
 
 fn byte_without_a_character(link: Link) {

@@ -163,7 +163,7 @@ fn c19_swapped_table(link: Link) {
 
     for (from, to) in [("notes", "retired"), ("prepared", "notes")] {
         link.source.execute(&match link.source.engine() {
-            Engine::Mssql => format!("EXEC sp_rename '{from}', '{to}'"),
+            Engine::Mssql => format!("EXEC sp_rename '{from}', '{to}', 'OBJECT'"),
             _ => format!("ALTER TABLE {from} RENAME TO {to}"),
         });
     }

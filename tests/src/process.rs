@@ -58,6 +58,11 @@ impl Process {
         self.child.try_wait().expect("the state of the process").is_some()
     }
 
+    /// Whether its standard error holds these words so far.
+    pub fn has_said(&self, words: &str) -> bool {
+        self.output("stderr").contains(words)
+    }
+
     /// Waits until `condition` holds, and fails the story if the run ends first.
     #[track_caller]
     pub fn run_until(&mut self, what: &str, condition: impl Fn() -> bool) {

@@ -23,7 +23,7 @@ mod write;
 pub use database::Database;
 pub use dialect::{Deferral, Dialect, Quoted};
 pub use engine::{Connection, Engine, unreadable};
-pub use lock::{lock_number, session_lock};
+pub use lock::{LOCK_LEASE, lock_number, session_lock};
 pub use pool::Pool;
 pub use statement::Statement;
 pub use watch::{Watch, Watched};

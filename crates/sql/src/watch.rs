@@ -85,36 +85,42 @@ impl<E: Engine> Guard<E> {
         self.over(&AtomicU64::new(0), work).await
     }
 
-    /// Returns once the server has twice in a row been found idle or out of reach.
+    /// Returns once the server has twice in a row been found idle or out of reach, or has been full
+    /// for thirty times as long.
     async fn stall(&self, steps: &AtomicU64) {
         let Some((watch, session)) = self.engine.watch().zip(self.session) else {
             return std::future::pending().await;
         };
-        let mut strikes = 0;
-        while strikes < 2 {
+        let mut doubt = 0;
+        while doubt < 2 * IDLE {
             let before = steps.load(Relaxed);
             let is_silent = || before.is_multiple_of(2) && steps.load(Relaxed) == before;
             sleep(watch.patience / 2).await;
-            let is_idle = is_silent() && !self.may_be_working(watch, session).await && is_silent();
-            strikes = if is_idle { strikes + 1 } else { 0 };
+            let more = if is_silent() { self.doubt(watch, session).await } else { 0 };
+            doubt = if more > 0 && is_silent() { doubt + more } else { 0 };
         }
     }
 
-    /// A server that is full, or that will not tell, gets the benefit of the doubt.
-    async fn may_be_working(&self, watch: Watch, session: i64) -> bool {
+    /// How much speaks against the server being at work. Nothing does, if it will not tell.
+    async fn doubt(&self, watch: Watch, session: i64) -> u32 {
         let asking = async {
             let mut other = match self.engine.connect().await {
                 Ok(other) => other,
-                Err(error) => return error.is_transient(),
+                Err(error) => return if error.is_transient() { FULL } else { IDLE },
             };
             match other.fetch(Statement::new((watch.is_working)(session)), &[Type::BIGINT]).await {
-                Ok(found) => !found.is_empty(),
-                Err(error) => !error.is_transient(),
+                Ok(found) if found.is_empty() => IDLE,
+                Err(error) if error.is_transient() => IDLE,
+                _ => 0,
             }
         };
-        timeout(watch.patience, asking).await.unwrap_or(false)
+        timeout(watch.patience, asking).await.unwrap_or(IDLE)
     }
 }
+
+/// The doubt from a server that is idle or out of reach, and from one that is too full to be asked.
+const IDLE: u32 = 30;
+const FULL: u32 = 1;
 
 #[async_trait]
 impl<E: Engine> Connection for Watched<E> {

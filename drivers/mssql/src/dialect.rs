@@ -112,7 +112,13 @@ impl Dialect for Mssql {
         /// So many parts stay within the arguments and the 8,000 bytes of `CONCAT`.
         const PARTS: usize = 100;
         let hash = |value: String| format!("HASHBYTES('SHA2_256', {value})");
-        let hex = |value: String| format!("CONVERT(varchar(64), {}, 2)", hash(value));
+        // A GUID spells 16 bytes alike on every implementation of the dialect.
+        let hex = |value: String| {
+            format!(
+                "CAST(CAST(CAST({} AS binary(16)) AS uniqueidentifier) AS varchar(36))",
+                hash(value)
+            )
+        };
         let joined = |parts: &[String]| format!("CONCAT({}, '')", parts.join(", ',', "));
         let part = |(name, column): &(String, &Column)| {
             let value = types::outward(name, column);

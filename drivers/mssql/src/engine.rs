@@ -191,7 +191,7 @@ impl Engine for Mssql {
         pool: &Arc<Pool<Self>>,
         tables: &[TableName],
     ) -> Result<Option<Box<dyn Lock>>> {
-        let query = |(nth, tables): (usize, &[TableName])| {
+        let query = |tables: &[TableName]| {
             let each =
                 |sql: &dyn Fn(usize) -> String, between| (0..tables.len()).map(sql).join(between);
             let take = |at: usize| {
@@ -202,14 +202,13 @@ impl Engine for Mssql {
                 )
             };
             format!(
-                "{}DECLARE {}; {}; SELECT CASE WHEN {} THEN 1 ELSE 0 END",
-                if nth == 0 { "BEGIN TRANSACTION; " } else { "" },
+                "DECLARE {}; {}; SELECT CASE WHEN {} THEN 1 ELSE 0 END",
                 each(&|at| format!("@r{at} int"), ", "),
                 each(&take, "; "),
                 each(&|at| format!("@r{at} >= 0"), " AND "),
             )
         };
-        session_lock(pool, tables.chunks(100).enumerate().map(query).collect(), "ROLLBACK".into())
-            .await
+        let queries = tables.chunks(100).map(query).collect();
+        session_lock(pool, "BEGIN TRANSACTION", queries, "ROLLBACK".into()).await
     }
 }

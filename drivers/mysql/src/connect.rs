@@ -12,6 +12,8 @@ use crate::connection::MysqlConnection;
 use crate::errors;
 
 const PORT: u16 = 3306;
+/// The most that any server takes: a pooled connection may idle for a whole run.
+pub(crate) const IDLE_SECONDS: u32 = 2_147_483;
 
 /// Keywords that only tune other clients. Text always travels as utf8mb4, and times in UTC.
 const IGNORED: &str = "allowmultiqueries allowpublickeyretrieval allowuservariables allowzerodatetime \
@@ -22,13 +24,12 @@ const IGNORED: &str = "allowmultiqueries allowpublickeyretrieval allowuservariab
     useserverprepstmts useunicode zerodatetimebehavior";
 
 /// Strict mode turns a bent value into an error. The server's default time zone still shows in
-/// `@@global`. A reader may stall while its rows are written elsewhere, and the lock's connection
-/// idles for a whole run.
+/// `@@global`. A reader may stall while its rows are written elsewhere.
 const SETTINGS: &str = "
     SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, foreign_key_checks = 1, unique_checks = 1,
         sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,NO_BACKSLASH_ESCAPES,ALLOW_INVALID_DATES',
         sql_safe_updates = 0, sql_auto_is_null = 0, sql_select_limit = 18446744073709551615, sql_quote_show_create = 1,
-        lock_wait_timeout = 60, net_write_timeout = 86400, wait_timeout = 2147483;
+        lock_wait_timeout = 60, innodb_lock_wait_timeout = 60, net_write_timeout = 86400;
     SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
 
 /// Settings that a server may lack, or keep from this login.
@@ -106,7 +107,8 @@ impl Connector {
         let opened = tokio::time::timeout(self.url.connect_timeout, self.options.connect()).await;
         let opened = opened.map_err(|_| refused(&self.url, Refusal::Silence, ""))?;
         let mut connection = MysqlConnection::new(opened.map_err(|cause| self.refusal(&cause))?);
-        answered(&self.url, connection.run(SETTINGS)).await?;
+        let settings = format!("{SETTINGS}; SET wait_timeout = {IDLE_SECONDS}");
+        answered(&self.url, connection.run(&settings)).await?;
         for setting in WHERE_ALLOWED {
             match answered(&self.url, connection.run(setting)).await {
                 Err(error) if error.kind() != ErrorKind::Failed => return Err(error),

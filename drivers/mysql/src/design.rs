@@ -43,7 +43,8 @@ pub(crate) fn design(engine: &Mysql, wanted: &Table) -> Result<Design> {
     for column in &mut table.columns {
         notes.extend(keyed.get(&column.name).and_then(|most| shorten(column, *most)));
     }
-    let is_copy = table.columns.iter().zip(&wanted.columns).all(|(a, b)| a.native == b.native);
+    let is_copy = wanted.engine == ENGINE
+        && table.columns.iter().zip(&wanted.columns).all(|(a, b)| bytes(a) == bytes(b));
     if !is_copy {
         fit_row(&mut table, |column| !keyed.contains_key(&column.name));
     }
@@ -69,8 +70,8 @@ fn keep(engine: &Mysql, native: &str) -> Option<String> {
 /// Widens columns until their values may leave the page, and then the row, for as long as either is
 /// too small.
 fn fit_row(table: &mut Table, is_movable: impl Fn(&Column) -> bool) {
-    let limits: [(fn(&Column) -> u32, _, _); 2] =
-        [(bytes_in_page, PAGE_BYTES, Some(256)), (bytes_in_row, ROW_BYTES, None)];
+    let [in_page, in_row]: [fn(&Column) -> u32; 2] = [bytes_in_page, bytes_in_row];
+    let limits = [(in_page, PAGE_BYTES, Some(256)), (in_row, ROW_BYTES, None)];
     for (size, room, widened) in limits {
         while table.columns.iter().map(size).sum::<u32>() > room {
             let movable =

@@ -8,17 +8,18 @@ use async_trait::async_trait;
 use itertools::Itertools;
 use rowtide_core::cursor::{Cursor, Gauge, Observation, Overlap};
 use rowtide_core::driver::{Alteration, Design, Lock};
-use rowtide_core::schema::{Catalog, Column, Initial, Table, TableName, Type, Upkeep};
+use rowtide_core::schema::{Catalog, Column, Initial, Table, TableKind, TableName, Type, Upkeep};
 use rowtide_core::value::Fit;
 use rowtide_core::{Error, Location, Result};
 use rowtide_sql::catalog::{rows, texts};
 use rowtide_sql::login::answered;
 use rowtide_sql::{
-    Connection, Database, Engine, Pool, Statement, Watch, ddl, lock_number, session_lock,
+    Connection, Database, Engine, LOCK_LEASE, Pool, Statement, Watch, ddl, lock_number,
+    session_lock,
 };
 use tokio::sync::OnceCell;
 
-use crate::connect::Connector;
+use crate::connect::{Connector, IDLE_SECONDS};
 use crate::connection::MysqlConnection;
 use crate::{catalog, design, types};
 
@@ -133,10 +134,12 @@ impl Engine for Mysql {
         catalog::versions(connection, tables).await
     }
 
-    /// A column with a constant default would give a row that is inserted anew its old stamp.
+    /// A column with a constant default would give a row that is inserted anew its old stamp. A
+    /// view's row can change through a table other than the one that gives it its stamp.
     fn cursor(&self, table: &Table, named: Option<&Column>, lookback: Duration) -> Option<Cursor> {
         let kept = table.columns.iter().filter(|column| {
-            column.upkeep == Upkeep::Stamp
+            table.kind != TableKind::View
+                && column.upkeep == Upkeep::Stamp
                 && (column.default == Some(Initial::Now)
                     || column.default.is_none() && column.nullable)
         });
@@ -228,6 +231,8 @@ impl Engine for Mysql {
         let queries = tables
             .chunks(200)
             .map(|tables| format!("SELECT {}", tables.iter().map(get).join(" AND ")));
-        session_lock(pool, queries.collect(), "DO RELEASE_ALL_LOCKS()".into()).await
+        let lease = format!("SET wait_timeout = {LOCK_LEASE}");
+        let release = format!("DO RELEASE_ALL_LOCKS(); SET wait_timeout = {IDLE_SECONDS}");
+        session_lock(pool, &lease, queries.collect(), release).await
     }
 }

@@ -21,7 +21,8 @@ const RELATIONS: &str = "
     AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'";
 
 /// All that can change rows and leave their `xmin` alone: a table or partition swapped in, a column
-/// added anew, a renamed label, a changed virtual column, and a restore, which restarts the server.
+/// added anew, a changed virtual column, and a restore, which restarts the server. A type that is not
+/// built in may rest on any enum or composite type, so a change to any of those counts.
 const VERSION: &str = "
     concat_ws('/', c.oid, extract(epoch FROM pg_postmaster_start_time()),
         CASE WHEN NOT has_table_privilege(c.oid, 'SELECT') THEN concat(pg_relation_filenode(c.oid),
@@ -29,9 +30,10 @@ const VERSION: &str = "
         CASE c.relkind WHEN 'p' THEN (SELECT string_agg(relid::oid::text, ',' ORDER BY relid) FROM pg_partition_tree(c.oid)) END,
         (SELECT string_agg(concat_ws(':', a.attnum, a.atttypid, a.atttypmod,
                     CASE WHEN a.attgenerated <> '' THEN (SELECT d.oid FROM pg_attrdef d WHERE (d.adrelid, d.adnum) = (c.oid, a.attnum)) END,
-                    CASE WHEN a.atttypid >= 16384 THEN
-                        (SELECT string_agg(e.enumlabel, ',' ORDER BY e.oid) FROM pg_enum e, pg_type t
-                         WHERE t.oid = a.atttypid AND e.enumtypid IN (t.oid, t.typbasetype)) END), ',' ORDER BY a.attnum)
+                    CASE WHEN a.atttypid >= 16384 THEN md5(concat(
+                        (SELECT string_agg(enumlabel, ',' ORDER BY oid) FROM pg_enum),
+                        (SELECT string_agg(concat_ws(':', f.attrelid, f.attnum, f.atttypid), ',' ORDER BY f.attrelid, f.attnum)
+                         FROM pg_class r JOIN pg_attribute f ON f.attrelid = r.oid AND r.relkind = 'c'))) END), ',' ORDER BY a.attnum)
          FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped))";
 
 const SERVER: &str = "

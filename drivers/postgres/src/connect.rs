@@ -20,6 +20,7 @@ const SETTINGS: &str = "
     SET standard_conforming_strings = on; SET extra_float_digits = 3; SET DateStyle = ISO;
     SET IntervalStyle = postgres; SET bytea_output = hex; SET xmloption = content; SET array_nulls = on;
     SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET lock_timeout = '60s';
+    SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;
     SET client_min_messages = error; SET synchronize_seqscans = off;
     SELECT set_config(name, CASE name WHEN 'idle_session_timeout' THEN '0' ELSE 'off' END, false) FROM pg_settings
     WHERE name IN ('jit', 'idle_session_timeout') OR name = 'row_security' AND source = 'default'";

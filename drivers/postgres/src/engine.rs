@@ -14,7 +14,8 @@ use rowtide_core::{Error, Location, Result};
 use rowtide_sql::catalog::{rows, texts};
 use rowtide_sql::login::answered;
 use rowtide_sql::{
-    Connection, Database, Dialect, Engine, Pool, Statement, Watch, ddl, lock_number, session_lock,
+    Connection, Database, Dialect, Engine, LOCK_LEASE, Pool, Statement, Watch, ddl, lock_number,
+    session_lock,
 };
 
 use crate::connect::Connector;
@@ -197,7 +198,13 @@ impl Engine for Postgres {
             "SELECT 1 FROM unnest('{{{numbers}}}'::int8[]) n WHERE NOT pg_try_advisory_lock(n)"
         );
         let query = format!("SELECT (NOT EXISTS ({taken}))::int::int8");
-        session_lock(pool, vec![query], "SELECT pg_advisory_unlock_all()".into()).await
+        let lease = |seconds| {
+            format!(
+                "SELECT set_config(name, '{seconds}s', false) FROM pg_settings WHERE name = 'idle_session_timeout'"
+            )
+        };
+        let release = format!("SELECT pg_advisory_unlock_all(); {}", lease(0));
+        session_lock(pool, &lease(LOCK_LEASE), vec![query], release).await
     }
 }
 

@@ -12,11 +12,12 @@ fn campaign(histories: u64, flaw: Option<Flaw>) -> Campaign {
 #[test]
 fn no_history_loses_a_change() {
     let mut failures = Vec::new();
-    campaign(3000, None).play(|failure| {
+    let totals = campaign(3000, None).play(|failure| {
         failures.push(failure.to_string());
         false
     });
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+    assert!(totals.refused * 500 < totals.histories, "the known limit hides too much: {totals}");
 }
 
 #[test]

@@ -214,7 +214,7 @@ impl Route {
 
 /// An exact cursor misses only deletes, so keys are enough. A stamp can miss any write, and does not
 /// move when a foreign key's action changes the row. Where the target does not keep the stamp, the
-/// other columns stand in for it.
+/// other columns stand in for it. So they do where an action can give a row the key of another.
 fn audited(
     source: &Table,
     mapping: &Mapping,
@@ -230,15 +230,19 @@ fn audited(
             let [from, to] = [mark, &mapping.target[at]].map(|it| it.ty.stamp_digits());
             mapping.losses.contains(&Loss::RoundTimes) && to < from.min(Some(6))
         };
-        match position(&mark.name).filter(|at| compared.contains(at) && !is_rounded(*at)) {
-            Some(stamp) => columns.extend([stamp]),
-            None => columns.extend(compared.iter().filter(|&&at| mapping.constant(at).is_none())),
-        }
+        let is_kept =
+            position(&mark.name).is_some_and(|at| compared.contains(&at) && !is_rounded(at));
         let acting = source.foreign_keys.iter().filter(|key| {
             key.on_update != Action::Refuse
                 || matches!(key.on_delete, Action::SetNull | Action::SetDefault)
         });
-        columns.extend(acting.flat_map(|key| &key.columns).filter_map(position));
+        let moved = acting.flat_map(|key| &key.columns).collect_vec();
+        let has_moving_key = mapping.source_key().iter().any(|it| moved.contains(&&it.name));
+        columns.extend(compared.iter().filter(|&&at| {
+            let name = &mapping.source[at].name;
+            let tells = !is_kept || has_moving_key || *name == mark.name || moved.contains(&name);
+            tells && mapping.constant(at).is_none()
+        }));
     }
     columns.into_iter().collect()
 }

@@ -33,14 +33,13 @@ pub(super) async fn suspects(
     changes: &Changes,
     audited: &Mapping,
 ) -> Result<Option<Suspects>> {
-    // A digest sees microseconds. That is enough of a stamp, but a key must count whole.
-    let are_stamps = |at: usize, pair: [&Column; 2]| {
-        let is_seen = |digits| digits <= 6 || at >= audited.key;
-        pair.iter().all(|column| column.ty.stamp_digits().is_some_and(is_seen))
+    // A digest sees no further than microseconds.
+    let are_stamps = |pair: [&Column; 2]| {
+        pair.iter().all(|column| column.ty.stamp_digits().is_some_and(|digits| digits <= 6))
     };
     let are_integers = |pair: [&Column; 2]| pair.iter().all(|column| digest::is_integer(column.ty));
     let mut pairs = audited.source.iter().zip(&audited.target).map(<[_; 2]>::from).enumerate();
-    let applies = pairs.all(|(at, pair)| are_integers(pair) || at > 0 && are_stamps(at, pair));
+    let applies = pairs.all(|(at, pair)| are_integers(pair) || at > 0 && are_stamps(pair));
     if !applies || audited.width() > FACTORS.len() {
         return Ok(None);
     }

@@ -104,7 +104,7 @@ pub(crate) async fn lock(target: &dyn Target, names: &[TableName]) -> Result<Box
                 "another run of rowtide holds the lock on {some}{}",
                 list(names)
             ))
-            .with_hint("let it finish, or stop it: the lock ends with its process")
+            .with_hint("let it finish, or stop it: the lock ends with its process, or two minutes after a lost connection")
         })?;
         tokio::time::sleep(delay).await;
     }

@@ -17,6 +17,7 @@ const NAME: Type = Type::NAME;
 
 /// The functions whose types are fixed: name, parameters, result, and SQL with `$1` and so on.
 const PLAIN: &[(&str, &[Type], Type, &str)] = &[
+    ("datalength", &[Binary(Size::Max)], Type::BIGINT, "length($1)"),
     ("db_id", &[], INT, "sys.db_id()"),
     ("db_name", &[], NAME, "SELECT name FROM sys.this_database"),
     ("has_perms_by_name", &[NAME, NAME, NAME], INT, "sys.has_permission($3)::int"),
