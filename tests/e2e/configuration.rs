@@ -74,7 +74,9 @@ fn links_and_tables(link: Link) {
         .assert_status(Status::Done);
     assert_eq!(link.target.tables(), ["log"]);
     link.target.assert_rows("SELECT * FROM log", &["1"]);
-    link.target.execute("DROP TABLE log");
+    link.target.execute("DROP TABLE log; DELETE FROM rowtide_tables");
+    run(link, &file, &["sync", "--link", "shop", "--table", "log", "--table", "other"])
+        .assert_error(Status::Usage, &["other"]);
 
     let report = run(link, &file, &["sync", "--json"]).report(Status::Failed);
     assert_eq!([&report.json["error"]["link"], &report.table("items")["link"]], ["down", "shop"]);
@@ -111,6 +113,8 @@ fn mistakes_name_their_line(link: Link) {
         ("[tables.items]\nwhere = 'size > 1'", ["line 4", "size"]),
         ("[tables.items]\njobs = 2", ["line 4", "whole link"]),
         ("[tables.items]\ncolumns = []", ["line 4", "empty"]),
+        ("[tables.items]\nsett = { a = 'b' }", ["line 4", "\"set\""]),
+        ("[table.items]", ["line 3", "[tables.NAME]"]),
         ("deletes = 'maybe'", ["line 3", "keep"]),
         ("lookback = 5", ["line 3", "unit"]),
         ("adopt = 'yes'", ["line 3", "true"]),

@@ -22,6 +22,16 @@ pub fn register(suite: &mut Suite) {
         Directions::only(Engine::Postgres, Engine::Sqlite),
         inner_types_change,
     );
+    suite.story(
+        "column_is_added_without_a_key",
+        Directions::each_target(),
+        column_is_added_without_a_key,
+    );
+    suite.story(
+        "column_cannot_be_widened",
+        Directions::only(Engine::Postgres, Engine::Postgres),
+        column_cannot_be_widened,
+    );
     suite.story("key_changes", from_postgres(), key_changes);
     suite.story(
         "label_is_added",
@@ -204,10 +214,40 @@ fn existing_table_is_not_altered(link: Link) {
 
 fn excluded_column(link: Link) {
     create_items(link.source, 1);
-    link.sync_with("--exclude-column name");
-
+    link.sync_with("--set name=masked");
     link.assert_stops(Status::Failed, &["left out", "--exclude-column items:name"]);
-    link.sync_with("--columns 'items:*,name'");
-    link.target.assert_equals(link.source);
+
+    link.source.execute("ALTER TABLE items RENAME name TO title");
+    link.assert_stops(Status::Failed, &["\"name\"", "--exclude-column items:title"]);
+    link.sync_with("--columns 'items:*,title'");
+    link.target.assert_rows("SELECT name, title FROM items", &["masked | item 1"]);
     link.assert_settled();
+}
+
+fn column_is_added_without_a_key(link: Link) {
+    link.source.execute("CREATE TABLE log (a INTEGER)");
+    link.source.fill("log", 1..=200, |a| a.to_string());
+    link.sync();
+    link.source.execute("ALTER TABLE log ADD b INTEGER; UPDATE log SET b = a");
+
+    link.with("--deletes keep").assert_stops(Status::Failed, &["\"b\" is new"]);
+    link.sync();
+    link.target.assert_equals(link.source);
+}
+
+/// A view of the target is in the way.
+fn column_cannot_be_widened(link: Link) {
+    link.source.execute("CREATE TABLE items (id INTEGER PRIMARY KEY, code VARCHAR(2) UNIQUE)");
+    link.sync();
+    link.target.execute("CREATE VIEW codes AS SELECT code FROM items");
+    link.source.execute(
+        "ALTER TABLE items ALTER code TYPE VARCHAR(9); INSERT INTO items VALUES (1, 'ok')",
+    );
+
+    assert!(
+        link.sync().table("items")["notes"].to_string().contains("could not change column code")
+    );
+    link.target.assert_constraints(["unique items(code)"]);
+    link.source.execute("UPDATE items SET code = 'longer'");
+    link.assert_refuses(&["code", "too long"]);
 }

@@ -11,6 +11,7 @@ pub fn register(suite: &mut Suite) {
     suite.story("view_with_a_key", Directions::ring(), view_with_a_key);
     suite.story("key_that_is_not_unique", Directions::each_source(), key_that_is_not_unique);
     suite.story("mark_in_a_created_table", Directions::ring(), mark_in_a_created_table);
+    suite.story("kept_children_outlast_their_parent", Directions::each_target(), kept_children);
     suite.story("mark_is_a_flag", Directions::ring(), mark_is_a_flag);
     suite.story("each_table_has_its_own_options", Directions::sqlite(), own_options);
 }
@@ -107,6 +108,21 @@ fn mark_in_a_created_table(link: Link) {
     link.sync().assert_changed(1, 1);
     link.target.assert_rows(marked, &["1", "2400"]);
     link.sync_with("--full").assert_changed(0, 0);
+    link.with("--deletes apply").assert_refuses(&["gone", "--adopt"]);
+}
+
+fn kept_children(link: Link) {
+    create_items(link.source, 2);
+    link.source.execute(
+        "CREATE TABLE parts (id INTEGER PRIMARY KEY, item INTEGER REFERENCES items (id) ON DELETE CASCADE);
+         INSERT INTO parts VALUES (1, 1)",
+    );
+    link.sync_with("--deletes mark=gone");
+    link.source.execute("DELETE FROM parts; DELETE FROM items WHERE id = 1");
+    link.sync().assert_changed(0, 2);
+    link.target.assert_constraints(["foreign key parts(item) -> items"]);
+
+    link.with("--table items --adopt --deletes apply").assert_refuses(&["items"]);
 }
 
 fn mark_is_a_flag(link: Link) {

@@ -138,7 +138,8 @@ fn types_are_chosen(link: Link) {
 fn wrong_type(link: Link) {
     create_items(link.source, 1);
     link.with("--type name=nonsense").assert_refuses(&["items", "--type"]);
-    link.sync().assert_changed(1, 0);
+    link.with("--type 'name=VARCHAR(2)'").run("sync").assert_error(Status::Failed, &["too long"]);
+    link.sync_with("--type 'name=VARCHAR(9)'").assert_changed(1, 0);
 }
 
 fn target_schema(link: Link) {
@@ -165,7 +166,8 @@ fn long_names_are_shortened(link: Link) {
 fn excluded_cursor(link: Link) {
     link.source.execute(
         "CREATE TABLE items (id INTEGER PRIMARY KEY, n INTEGER, stamp {precise_stamp});
-         INSERT INTO items VALUES (1, 1, '2020-01-01 00:00:00')",
+         INSERT INTO items VALUES (1, 1, '2020-01-01 00:00:00');
+         CREATE TABLE other (id INTEGER PRIMARY KEY, stamp INTEGER)",
     );
     let link = link.with("--cursor stamp --exclude-column stamp");
     assert_ne!(link.sync().table("items")["method"], "compare");

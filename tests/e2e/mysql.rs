@@ -84,14 +84,18 @@ fn columns_hidden_from_the_login(link: Link) {
     let (reader, name) = (link.source.reader(), link.source.rows("SELECT DATABASE()").remove(0));
     link.source.execute(&format!(
         "CREATE TABLE staff (id INTEGER PRIMARY KEY, stamp {{kept_stamp}}, salary INTEGER);
-         INSERT INTO staff (id, salary) VALUES (1, 1000);
+         INSERT INTO staff (id, salary) VALUES (1, 1000); CREATE TABLE pay (bonus INTEGER); GRANT SELECT ON pay TO {reader};
          REVOKE SELECT ON {name}.* FROM {reader}; GRANT SELECT (id, stamp) ON staff TO {reader}"
     ));
 
-    link.assert_refuses(&["staff", "may not select", "--exclude-column"]);
+    link.with("--table staff").assert_refuses(&["staff", "may not select", "--exclude-column"]);
     link.with("--exclude-column stmap").assert_stops(Status::Usage, &["stamp"]);
 
-    let report = link.sync_with("--exclude-column salary");
+    link.with("--exclude-column extra").assert_stops(Status::Usage, &["staff:extra"]);
+
+    let link = link.with("--exclude-column staff:salary");
+    let report = link.sync();
+    assert!(link.run("verify").stdout.contains("not compared: salary, (any"));
     let staff = report.table("staff");
     assert_eq!((&staff["method"], &staff["written"]), (&"compare".into(), &1.into()));
 }

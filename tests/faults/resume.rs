@@ -49,6 +49,6 @@ pub fn kill_and_resume(direction: (Engine, Engine), seed: u64) -> Tally {
 }
 
 fn has_a_piece(target: &Database) -> bool {
-    let marks = "SELECT piece FROM rowtide_pieces WHERE target_table LIKE '%deposits'";
+    let marks = "SELECT piece FROM rowtide_pieces WHERE target_table = 'deposits'";
     target.tables().iter().any(|table| table == "deposits") && !target.rows(marks).is_empty()
 }

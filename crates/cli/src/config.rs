@@ -56,7 +56,10 @@ pub fn read(path: &Path) -> Result<Vec<Entry>> {
     }
     // The parser's own report would quote the line, and any password in it.
     let top = DeTable::parse(&text).map_err(|cause| {
-        let hint = format!("write key = \"value\" with straight quotes, and {BACKSLASHES}");
+        let hint = match cause.message().contains("duplicate") {
+            true => "write each key and section once, and several values as [\"a\", \"b\"]".into(),
+            false => format!("write key = \"value\" with straight quotes, and {BACKSLASHES}"),
+        };
         file.fault(cause.span().unwrap_or_default(), cause.message().trim(), &hint)
     })?;
 
@@ -145,12 +148,14 @@ impl File<'_> {
 
     /// A section chooses its table, unless it is a schema that holds only other sections.
     fn table(&self, name: &str, key: &Key, item: &Item, entry: &mut Entry) -> Result<()> {
+        let is_section =
+            |it: &Item| it.get_ref().is_table() && !self.text[it.span()].starts_with('{');
         let is_scoped = |argument: &Arg| value_name(argument).contains("TABLE:");
         let body = self.section(item, "[tables.NAME], with the table's options below it")?;
         let (mut choice, mut is_table) = (quote_name(name), body.is_empty());
         for (key, item) in body {
             match (&**key.get_ref(), self.argument(key.get_ref())) {
-                (inner, None) if item.get_ref().is_table() && !name.contains('.') && !is_table => {
+                (inner, None) if is_section(item) && !name.contains('.') && !is_table => {
                     self.table(&format!("{name}.{inner}"), key, item, entry)?;
                     continue;
                 }
@@ -227,7 +232,12 @@ impl File<'_> {
         match item.get_ref() {
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Integer(number) if number.radix() == 10 => Ok(number.as_str().into()),
-            DeValue::Array(_) | DeValue::Table(_) => Err(self.fault(
+            DeValue::Table(_) => Err(self.fault(
+                item.span(),
+                "no section belongs here",
+                "write [tables.NAME] or [links.NAME]",
+            )),
+            DeValue::Array(_) => Err(self.fault(
                 item.span(),
                 "this must be a single value",
                 "write it in \"quotes\"",

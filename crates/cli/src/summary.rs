@@ -11,7 +11,7 @@ pub fn show(report: &SyncReport) {
     let header = ["table", "method", "check", "read", "written", "deleted", "guarantee"];
     terminal::table(header, 3..6, report.tables.iter().map(row).collect());
     let synced = report.tables.iter().filter(|table| table.error.is_none()).collect_vec();
-    for table in &synced {
+    for table in &report.tables {
         table.notes.iter().for_each(|note| terminal::say(&format!("note: {}: {note}", table.name)));
     }
     let total = |number: fn(&TableReport) -> u64| report.tables.iter().map(number).sum::<u64>();

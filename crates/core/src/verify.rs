@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use crate::diff::{ByKey, diff};
 use crate::driver::{Filter, Scan};
 use crate::plan::{Intent, Plan, Route, Selection, Standing};
+use crate::schema::Access;
 use crate::spool::{Scratch, Spool};
 use crate::sync::{Sides, confirm_versions, stopped};
 use crate::value::{Batch, Hasher, Row, Value};
@@ -61,8 +62,10 @@ fn coverage(route: &Route) -> (Vec<String>, Vec<String>) {
     let travelling = route.source.columns.iter().map(|column| &column.name);
     let uncovered = route.left_out.iter().chain(travelling.filter(|name| !is_compared(name)));
     let own = route.target.columns.iter().map(|column| &column.name);
+    let hidden =
+        (route.source.access == Access::Shown).then(|| "(any that the login cannot see)".into());
     (
-        uncovered.cloned().collect(),
+        uncovered.cloned().chain(hidden).collect(),
         own.filter(|it| mapping.position(it).is_none()).cloned().collect(),
     )
 }

@@ -26,7 +26,7 @@ pub struct MysqlDriver;
 #[async_trait]
 impl Driver for MysqlDriver {
     fn schemes(&self) -> &'static [&'static str] {
-        &["mysql", "mariadb"]
+        &["mysql", "mariadb", "mysql2"]
     }
 
     async fn open_source(&self, location: &Location) -> Result<Arc<dyn Source>> {

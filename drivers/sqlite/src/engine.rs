@@ -35,7 +35,9 @@ impl Sqlite {
             Error::new(ErrorKind::Connection, format!("cannot open {}: {cause}", given.display()))
                 .with_hint(hint)
         };
-        if !given.exists() && text.split_once('?').is_some_and(|(_, query)| query.contains('=')) {
+        if !given.exists()
+            && text.split_once(['?', ';']).is_some_and(|(_, query)| query.contains('='))
+        {
             return Err(
                 Error::usage("a SQLite URL takes no parameters").with_hint("write sqlite:PATH")
             );

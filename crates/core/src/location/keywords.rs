@@ -16,7 +16,10 @@ pub enum Quoting {
 impl Quoting {
     /// Spaces, unless a semicolon ends the first pair.
     pub fn of(text: &str) -> Self {
-        let between = text.split('=').nth(1).unwrap_or_default();
+        let rest = text.split_once('=').unwrap_or_default().1.trim_start();
+        let rest =
+            rest.strip_prefix('\'').and_then(|it| it.split_once('\'')).map_or(rest, |it| it.1);
+        let between = rest.split('=').next().unwrap_or_default();
         if between.contains(';') { Self::Quotes } else { Self::Spaces }
     }
 

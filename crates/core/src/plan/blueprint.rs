@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Chosen, Selection};
 use crate::driver::Design;
 use crate::schema::{
-    Catalog, Column, ForeignKey, Index, Initial, Table, TableKind, Type, Upkeep, find_named,
+    Action, Catalog, Column, ForeignKey, Index, Initial, Table, TableKind, Type, Upkeep, find_named,
 };
 use crate::state::Shape;
 use crate::{Deletes, Link, Loss, Result, companion, lossy};
@@ -26,11 +26,11 @@ impl Blueprint {
     pub fn new(
         link: &Link,
         chosen: &Chosen,
-        deletes: &Deletes,
         selection: &Selection,
         catalog: &Catalog,
         names: &mut Names,
     ) -> Result<Self> {
+        let deletes = &chosen.rules.deletes.clone().unwrap_or_default();
         let (source, rules) = (&chosen.source, &chosen.rules);
         let mut lacks = source.extras.clone();
         let primary_key =
@@ -51,9 +51,14 @@ impl Blueprint {
         add_indexes(&mut table, chosen, deletes, selection, names, &mut lacks);
         let keeps_rows = *deletes != Deletes::Apply;
         for key in &source.foreign_keys {
+            let parent = selection.find(&key.parent);
+            let mut key = in_order_of(key, parent);
+            // A run on the parent alone must not take kept rows with it.
+            key.on_delete = if keeps_rows { Action::Refuse } else { key.on_delete };
+            let key = &key;
             let Some(columns) = chosen.renamed(&key.columns) else { continue };
             let built = catalog.table(&chosen.target).into_iter().flat_map(|it| &it.foreign_keys);
-            match (selection.find(&key.parent), built.clone().find(|it| it.columns == columns)) {
+            match (parent, built.clone().find(|it| is_same_set(&it.columns, &columns))) {
                 // A run on fewer tables takes nothing away.
                 (None, Some(built)) => table.foreign_keys.push(built.clone()),
                 (parent, _) => {
@@ -110,9 +115,15 @@ impl Blueprint {
 
     pub fn shape(&self) -> Shape {
         let Table { indexes, foreign_keys, .. } = &self.design.table;
+        let typed = self.design.table.columns.iter().filter(|it| self.typed.contains(&it.name));
         let constraints = indexes.iter().map(Shape::of_index);
         Shape {
-            columns: self.wanted.iter().map(Shape::of_column).collect(),
+            columns: self
+                .wanted
+                .iter()
+                .map(Shape::of_column)
+                .chain(typed.map(Shape::of_type))
+                .collect(),
             constraints: constraints
                 .chain(foreign_keys.iter().map(Shape::of_foreign_key))
                 .collect(),
@@ -187,6 +198,20 @@ fn plain_column(mut column: Column, lacks: &mut Vec<String>) -> Column {
     }
     column.default.take_if(|default| *default == Initial::Expression);
     column
+}
+
+/// Some engines want the columns of a foreign key in the order of its parent's key.
+fn in_order_of(key: &ForeignKey, parent: Option<&Chosen>) -> ForeignKey {
+    let mut keys = parent.into_iter().flat_map(|parent| parent.source.keys());
+    let order = keys.find(|it| is_same_set(it, &key.parent_columns)).unwrap_or_default();
+    let pairs = key.columns.iter().cloned().zip(key.parent_columns.iter().cloned());
+    let (columns, parent_columns) =
+        pairs.sorted_by_key(|(_, to)| order.iter().position(|it| it == to)).unzip();
+    if order.is_empty() {
+        key.clone()
+    } else {
+        ForeignKey { columns, parent_columns, ..key.clone() }
+    }
 }
 
 /// The key as the target spells its parent, and the parent's columns in the source. Otherwise, what is

@@ -1,11 +1,13 @@
 //! A chosen table with its rules applied: which of its columns travel, and under what names.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::rules::Rules;
 use crate::cursor::Cursor;
 use crate::schema::{Access, Column, Condition, Index, Table, TableName, Type};
-use crate::{Error, Link, Result};
+use crate::{Error, Link, Result, state};
 
 pub(crate) struct Chosen {
     /// With just the columns that travel, its conditions, and the key that the user has declared.
@@ -51,9 +53,16 @@ impl Chosen {
         let TableName { schema, name: table } =
             renamed.unwrap_or_else(|| spell(&source.name.name).as_str().into());
         let wanted = TableName { schema: schema.or(rules.schema.clone()).or(own), name: table };
+        if wanted.name.to_lowercase().starts_with(state::PREFIX) {
+            return Err(Error::usage(format!(
+                "{}: the name {wanted} is rowtide's own",
+                source.name
+            ))
+            .with_hint(format!("choose one that does not begin with {}", state::PREFIX)));
+        }
         Ok(Self {
             names: source.columns.iter().map(name).collect(),
-            left_out: left_out.into_iter().map(|column| column.name).collect(),
+            left_out: left_out.into_iter().map(|it| it.name).chain(rules.hidden.clone()).collect(),
             target: link.target.name(&wanted),
             source,
             cursor,
@@ -95,7 +104,7 @@ impl Chosen {
             let message = format!("the login may not select column \"{name}\"");
             return refuse(message, format!("{}, or grant the right", exclude(name)));
         }
-        if source.access == Access::Shown && !rules.is_listed && !rules.excludes_hidden {
+        if source.access == Access::Shown && !rules.is_listed && rules.hidden.is_empty() {
             let message = "the login may not select some of its columns".into();
             return refuse(message, format!("{} for each, or grant the right", exclude("NAME")));
         }
@@ -121,6 +130,23 @@ impl Chosen {
             ),
             None => Ok(()),
         }
+    }
+}
+
+/// A `--cursor` without a table passes over columns that cannot serve, as long as one can.
+pub(super) fn thin_cursors(link: &Link, tables: &[&Table], rules: &mut [Rules]) {
+    let nth = |rules: &Rules| rules.cursor.as_ref().map(|(_, nth)| *nth);
+    let serves = tables
+        .iter()
+        .zip(&*rules)
+        .map(|(it, rules)| nth(rules).is_some() && cursor(link, it, rules).is_ok());
+    let serves = serves.collect_vec();
+    let used: HashSet<_> =
+        rules.iter().zip(&serves).filter(|it| *it.1).filter_map(|it| nth(it.0)).collect();
+    for (rules, _) in rules.iter_mut().zip(serves).filter(|(_, serves)| !serves) {
+        rules
+            .cursor
+            .take_if(|(_, nth)| used.contains(nth) && link.options.cursors[*nth].table.is_none());
     }
 }
 

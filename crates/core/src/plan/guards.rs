@@ -4,12 +4,12 @@
 use itertools::Itertools;
 
 use super::columns::is_unique;
-use super::{Route, Selection, Standing};
+use super::{Chosen, Route, Selection, Standing};
 use crate::driver::{Filter, Scan, collect};
 use crate::options::undecided_deletes;
 use crate::schema::{Action, Catalog, Isolation, TableKind, Type};
-use crate::state::{Phase, Records};
-use crate::{Error, Link, Options, Result};
+use crate::state::{Phase, Records, TableState};
+use crate::{Deletes, Error, Link, Options, Result};
 
 /// No table may be both read and written.
 pub(super) fn distinct_tables(selection: &Selection, catalog: &Catalog) -> Result<()> {
@@ -97,6 +97,52 @@ pub(super) async fn own_rows(
     }
     Err(Error::refused(format!("{}: the target already holds rows that rowtide did not write", list(&foreign)))
         .with_hint("pass --adopt, with --deletes keep to leave rows that the source lacks or --deletes apply to delete them"))
+}
+
+/// A column that a run has left out travels only once `--columns` names it. So does a new one while
+/// such a column has vanished, since it may be the same under another name.
+pub(super) fn still_left_out(
+    chosen: &Chosen,
+    state: &TableState,
+    is_new: impl Fn(&str) -> bool,
+) -> Result<()> {
+    let (table, source) = (&chosen.source.name, &chosen.source);
+    let is_among = |name: &str, names: &[&String]| {
+        names.iter().any(|it| it.to_lowercase() == name.to_lowercase())
+    };
+    let earlier = state.left_out.iter().collect_vec();
+    let present = source.columns.iter().map(|it| &it.name).chain(&chosen.left_out).collect_vec();
+    let vanished = earlier.iter().find(|name| !is_among(name, &present));
+    for (column, new_name) in source.columns.iter().map(|it| &it.name).zip(&chosen.names) {
+        let message = match vanished {
+            _ if chosen.rules.listed.contains_key(column) => continue,
+            _ if is_among(column, &earlier) => {
+                format!("earlier runs left out column \"{column}\", and this one would copy it")
+            }
+            Some(old) if is_new(new_name) => {
+                format!(
+                    "earlier runs left out column \"{old}\", which may now be called \"{column}\""
+                )
+            }
+            _ => continue,
+        };
+        return Err(Error::refused(message).with_hint(format!(
+            "pass --exclude-column {table}:{column}, or --columns '{table}:*,{column}' to let it in"
+        )));
+    }
+    Ok(())
+}
+
+/// Without its mark, a row that comes back would stay marked.
+pub(super) fn same_mark(chosen: &Chosen, standing: &Standing, options: &Options) -> Result<()> {
+    match (standing.state().and_then(|state| state.deletes.as_ref()), &chosen.rules.deletes) {
+        (Some(old @ Deletes::Mark(column)), Some(new)) if old != new && !options.adopt => {
+            Err(Error::refused(format!("deleted rows have been marked in \"{column}\"")).with_hint(
+                "pass --adopt with the new --deletes. Those marks then stay as they are",
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Whether rows can be written to the target's table without harm.

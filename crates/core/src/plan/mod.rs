@@ -62,7 +62,8 @@ impl Selection {
         let own_schema = catalog.own_schema.as_deref();
         let choices = selection::choose(catalog.tables, own_schema, &link.options)?;
         let tables = choices.iter().map(|choice| &choice.table).collect_vec();
-        let rules = rules::resolve(&tables, own_schema, &link.options)?;
+        let mut rules = rules::resolve(&tables, own_schema, &link.options)?;
+        chosen::thin_cursors(link, &tables, &mut rules);
         let remaining = choices.into_iter().zip(rules).filter(|(choice, _)| !choice.is_left_out);
         let tables = remaining.map(|(it, rules)| Chosen::new(link, it.table, it.renamed, rules));
         Ok(Self { instance: catalog.instance, tables: tables.try_collect()? })
@@ -135,7 +136,28 @@ impl Plan {
             guards::same_source(&selection, &standings, &link.options)?;
             guards::own_rows(link, &selection, &catalog, &records, &mut standings).await?;
         }
-        let verdicts = probes::check(link, &selection.tables).await?;
+        let mut verdicts = probes::check(link, &selection.tables).await?;
+        for ((chosen, standing), verdict) in
+            selection.tables.iter_mut().zip(&standings).zip(&mut verdicts)
+        {
+            let record = records.get(&chosen.target.to_string());
+            if let Some(state) =
+                record.and_then(|it| it.state.as_ref()).filter(|_| intent == Intent::Write)
+            {
+                let is_new = |name: &str| {
+                    catalog
+                        .table(&chosen.target)
+                        .is_none_or(|it| columns::home(chosen, it, name).is_none())
+                };
+                *verdict =
+                    verdict.clone().and_then(|()| guards::still_left_out(chosen, state, is_new));
+                *verdict = verdict
+                    .clone()
+                    .and_then(|()| guards::same_mark(chosen, standing, &link.options));
+            }
+            let remembered = standing.state().and_then(|state| state.deletes.clone());
+            chosen.rules.deletes = chosen.rules.deletes.take().or(remembered);
+        }
         let routes = routes(link, &selection, standings, verdicts, &catalog, intent);
         let (groups, refused) = groups::form(&selection, routes, &catalog, intent);
         Ok(Self { groups, refused, store, records })
@@ -167,8 +189,7 @@ fn routes(
         if created.is_none() && !matches!(standing, Standing::Absent) {
             return Ok((None, Vec::new()));
         }
-        let deletes = standing.deletes(&chosen.rules);
-        let blueprint = Blueprint::new(link, chosen, &deletes, selection, catalog, &mut names)?;
+        let blueprint = Blueprint::new(link, chosen, selection, catalog, &mut names)?;
         let revisions = match catalog.table(&chosen.target).zip(created) {
             Some((table, state)) => revision::columns(chosen, &blueprint, table, state)?,
             None => blueprint.typed.first().map(|_| Revision::Create).into_iter().collect(),

@@ -13,7 +13,7 @@ use crate::companion::Companion;
 use crate::driver::Alteration;
 use crate::schema::{Column, ForeignKey, Index, Initial, Length, Table, TableName, Type, Upkeep};
 use crate::state::{Phase, Shape, TableState};
-use crate::{Error, Result};
+use crate::{Deletes, Error, Result};
 
 /// A change to the target's schema after which the run plans again, from what the catalog then shows.
 #[derive(Debug, Clone)]
@@ -62,7 +62,7 @@ impl fmt::Display for Revision {
             Self::AlterColumn(from, to) if from.native == to.native => {
                 write!(f, "let column {} hold NULL", to.name)
             }
-            Self::AlterColumn(_, to) => write!(f, "widen column {} to {}", to.name, to.native),
+            Self::AlterColumn(_, to) => write!(f, "change column {} to {}", to.name, to.native),
         }
     }
 }
@@ -81,15 +81,24 @@ pub(super) fn columns(
     let mut revisions = Vec::new();
     for designed in &design.columns {
         let is_own = |it: &Column| it.name == designed.name;
+        let is_typed = blueprint.typed.contains(&designed.name);
         let is_new = changed.iter().any(|it| {
             is_own(it) || Companion::of(it.ty).any(|part| part.name(&it.name) == designed.name)
         });
         match home(chosen, table, &designed.name) {
             None if is_new || blueprint.wanted.iter().any(is_own) => {
-                revisions.push(Revision::AddColumn(addition(chosen, designed, state)?));
+                revisions.push(Revision::AddColumn(addition(chosen, designed)?));
+            }
+            // A type that has refused a value of the first load can be chosen again.
+            Some(held)
+                if is_typed
+                    && matches!(state.phase, Phase::Loading { .. })
+                    && !state.shape.columns.contains(&Shape::of_type(designed))
+                    && !table.primary_key.contains(&held.name) =>
+            {
+                revisions.push(Revision::AlterColumn(held.clone(), designed.clone()));
             }
             Some(held) if is_new => {
-                let is_typed = blueprint.typed.contains(&designed.name);
                 let is_key = table.primary_key.contains(&held.name);
                 let widens = !is_typed && is_wider(designed, held, is_key);
                 let nullable = held.nullable || designed.nullable && !is_key;
@@ -156,22 +165,28 @@ fn check_key(chosen: &Chosen, design: &Table, table: &Table, state: &TableState)
         return Ok(());
     }
     let [new, old] = [design, table].map(|it| it.primary_key.join(", "));
-    Err(Error::refused(format!("its key is now ({new}), and the target's is ({old})")).with_hint(format!(
-        "if a column was renamed, pass --columns '{}:*,NEW=OLD'. Otherwise drop the target's table, and the next run loads it again",
-        chosen.source.name
-    )))
+    let reload = "drop the target's table, and the next run loads it again";
+    Err(match table.primary_key.is_empty() {
+        true => Error::refused(format!("its key is now ({new}), and the target has none"))
+            .with_hint(reload),
+        false => Error::refused(format!("its key is now ({new}), and the target's is ({old})"))
+            .with_hint(format!(
+                "if a column was renamed, pass --columns '{}:*,NEW=OLD'. Otherwise {reload}",
+                chosen.source.name
+            )),
+    })
 }
 
 /// The rows that are there need a value until the compare has filled them.
-fn addition(chosen: &Chosen, designed: &Column, state: &TableState) -> Result<Column> {
-    let own = chosen.names.iter().position(|name| *name == designed.name);
-    if let Some(Column { name, .. }) = own.map(|at| &chosen.source.columns[at])
-        && state.left_out.contains(name)
-        && !chosen.rules.listed.contains_key(name)
-    {
-        let table = &chosen.source.name;
-        return Err(Error::refused(format!("earlier runs left out column \"{name}\", and this one would copy it"))
-            .with_hint(format!("pass --exclude-column {table}:{name} again, or --columns '{table}:*,{name}' to let it in")));
+fn addition(chosen: &Chosen, designed: &Column) -> Result<Column> {
+    if chosen.keys().next().is_none() && chosen.rules.deletes == Some(Deletes::Keep) {
+        return Err(Error::refused(format!(
+            "column \"{}\" is new, and without a key each row would be kept beside its new form",
+            designed.name
+        ))
+        .with_hint(
+            "exclude the column, or give up the kept rows with one run of --deletes apply",
+        ));
     }
     let default = designed.default.clone().filter(|it| matches!(it, Initial::Literal(_)));
     let nullable = designed.nullable || default.is_none();
@@ -187,7 +202,7 @@ fn is_wider(new: &Column, old: &Column, is_key: bool) -> bool {
     match (new.ty, old.ty) {
         // A new label or character set shows only in the declaration.
         (Type::Text(a), Type::Text(b)) if a == b => {
-            !is_key && !old.native.to_lowercase().starts_with(&new.native.to_lowercase())
+            !old.native.to_lowercase().starts_with(&new.native.to_lowercase())
         }
         (a, b) if a == b => false,
         (Type::Text(a), Type::Text(b)) | (Type::Bytes(a), Type::Bytes(b)) => is_longer(a, b),
@@ -203,9 +218,13 @@ fn is_wider(new: &Column, old: &Column, is_key: bool) -> bool {
         | (Type::Zoned(a), Type::Zoned(b))
         | (Type::Time(a), Type::Time(b))
         | (Type::Elapsed(a), Type::Elapsed(b)) => a > b,
+        (Type::Instant(a) | Type::Zoned(a), Type::DateTime(b)) => a >= b,
+        (Type::Decimal(Some(a)), b @ Type::Int { .. }) => b
+            .range()
+            .is_some_and(|(_, most)| most.ilog10() < a.precision.saturating_sub(a.scale).into()),
         (Type::Text(_), Type::Bytes(_)) => false,
-        (Type::Decimal(_), Type::Decimal(_) | Type::Int { .. })
-        | (Type::Float64, Type::Float32)
+        (Type::Decimal(None), Type::Decimal(_) | Type::Int { .. })
+        | (Type::Float64, Type::Float32 | Type::Int { bits: ..=32, .. })
         | (Type::DateTime(_), Type::Date)
         | (Type::Text(_), _) => true,
         _ => false,

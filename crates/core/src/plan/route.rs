@@ -82,11 +82,6 @@ impl Standing {
             _ => None,
         }
     }
-
-    pub(super) fn deletes(&self, rules: &Rules) -> Deletes {
-        let remembered = self.state().and_then(|state| state.deletes.as_ref());
-        rules.deletes.as_ref().or(remembered).cloned().unwrap_or_default()
-    }
 }
 
 impl Route {
@@ -100,7 +95,7 @@ impl Route {
         catalog: &Catalog,
     ) -> Result<Self> {
         let (source, rules) = (chosen.source.clone(), chosen.rules.clone());
-        let deletes = standing.deletes(&rules);
+        let deletes = rules.deletes.clone().unwrap_or_default();
         let shape = blueprint.as_ref().map(Blueprint::shape).unwrap_or_default();
         let is_finished = standing.state().is_some_and(|state| {
             state.phase == Phase::Synced && state.shape == shape && revisions.is_empty()

@@ -19,8 +19,8 @@ pub(crate) struct Rules {
     /// The columns that `--columns` names, each with its new name if it has one.
     pub listed: BTreeMap<String, Option<String>>,
     pub excluded: BTreeSet<String>,
-    /// Whether an exclusion names a column that the catalog hides.
-    pub excludes_hidden: bool,
+    /// The excluded columns that the catalog hides.
+    pub hidden: Vec<String>,
     /// Columns of the target, with their values.
     pub constants: BTreeMap<String, String>,
     /// The `nth` filter of the options, and its text.
@@ -197,21 +197,30 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
-    /// A name that the catalog does not show may be that of a hidden column, unless it looks like a slip.
+    /// For one table whose catalog hides columns, an unknown name is taken for one of those, unless it
+    /// looks like a slip.
     fn exclude(&mut self, scope: &Scope, Name(name): &Name) -> Result<()> {
-        let tables = self.tables;
-        let hiding = scope.places.iter().filter(|&&at| {
-            let is_near = |it: &Column| {
-                strsim::osa_distance(&name.to_lowercase(), &it.name.to_lowercase()) <= 1
-            };
-            tables[at].access == Access::Shown && !tables[at].columns.iter().any(is_near)
-        });
-        let hiding = hiding.collect_vec();
-        let found = self.having(scope, name);
-        for (at, column) in if hiding.is_empty() { found? } else { found.unwrap_or_default() } {
-            self.rules[at].excluded.insert(column.name.clone());
+        let is_near = |it: &Column| {
+            let mut parts = name.split(',').map(|part| part.trim().to_lowercase());
+            parts.any(|part| strsim::osa_distance(&part, &it.name.to_lowercase()) <= 1)
+        };
+        let hiding = scope.places.iter().find(|&&at| self.tables[at].access == Access::Shown);
+        match (self.having(scope, name), hiding) {
+            (Ok(found), _) => {
+                found
+                    .into_iter()
+                    .for_each(|(at, it)| _ = self.rules[at].excluded.insert(it.name.clone()));
+            }
+            (Err(error), None) => return Err(error),
+            (Err(error), _) if self.columns(scope).any(|(_, it)| is_near(it)) => return Err(error),
+            (Err(error), Some(&at)) if scope.places.len() > 1 => {
+                let table = &self.tables[at].name;
+                return Err(error.with_hint(format!(
+                    "if the login cannot see it, name its table, as in {table}:{name}"
+                )));
+            }
+            (Err(_), Some(&at)) => self.rules[at].hidden.push(name.clone()),
         }
-        hiding.into_iter().for_each(|&at| self.rules[at].excludes_hidden = true);
         Ok(())
     }
 
@@ -232,7 +241,8 @@ impl<'a> Resolver<'a> {
             return Err(Error::usage("the target's type is missing")
                 .with_hint("write it as in CREATE TABLE, as in --type 'money=decimal(19,4)'"));
         }
-        let typed = self.columns(scope).filter(|(_, column)| has_type(column, name));
+        let words = name.to_lowercase().replace(", ", ",");
+        let typed = self.columns(scope).filter(|(_, column)| spellings(column).contains(&words));
         let mut found = typed.map(|(at, column)| (at, column.name.clone())).collect_vec();
         if found.is_empty() {
             let own = self.having(scope, name).unwrap_or_default();
@@ -245,8 +255,7 @@ impl<'a> Resolver<'a> {
             found.extend(adding.map(|&at| (at, name.clone())));
         }
         if found.is_empty() {
-            let base = |native: &str| native.split('(').next().unwrap_or_default().to_lowercase();
-            let types = self.columns(scope).map(|(_, column)| base(&column.native));
+            let types = self.columns(scope).map(|(_, column)| spellings(column)[1].clone());
             let names = types.chain(self.columns(scope).map(|(_, column)| column.name.clone()));
             return Err(self
                 .lacks(scope, "type or column", name)
@@ -259,8 +268,11 @@ impl<'a> Resolver<'a> {
     }
 }
 
-/// Whether the column's declared type begins with these words, as `varchar(10)` does with `varchar`.
-fn has_type(column: &Column, words: &str) -> bool {
-    let [native, words] = [&column.native, words].map(|it| it.to_lowercase().replace(", ", ","));
-    native.strip_prefix(&words).is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', ' ']))
+/// The column's type in lower case, with its size and without: `varchar(10)` and `varchar`.
+fn spellings(column: &Column) -> [String; 2] {
+    let native = column.native.to_lowercase().replace(", ", ",");
+    let sized =
+        [" collate ", " /*"].iter().fold(&*native, |it, mark| it.split(mark).next().unwrap_or(it));
+    let (before, after) = sized.split_once('(').unwrap_or((sized, ""));
+    [sized.into(), format!("{}{}", before.trim_end(), after.rsplit(')').next().unwrap_or_default())]
 }

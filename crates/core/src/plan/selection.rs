@@ -48,6 +48,12 @@ pub(super) fn choose(
     let mut is_left_out = vec![!options.only.is_empty(); all.len()];
     for pattern in &options.only {
         let found = directory.matching(pattern, |_| true).map_err(|e| e.at("--table"))?;
+        if !found.iter().any(|at| chosen.contains_key(at)) {
+            return Err(Error::usage(format!("--table: the link has no table \"{pattern}\""))
+                .with_hint(
+                    "pick among the tables that the file chooses, or choose a link with --link",
+                ));
+        }
         found.into_iter().for_each(|at| is_left_out[at] = false);
     }
     for (nth, pattern) in options.exclude_tables.iter().enumerate() {

@@ -29,7 +29,7 @@ pub(crate) struct TableState {
     /// What such a table was last made to follow.
     #[serde(default)]
     pub shape: Shape,
-    /// Columns of the source that a run has left out, and none has let in since.
+    /// The columns of the source that the last run left out.
     #[serde(default)]
     pub left_out: BTreeSet<String>,
     /// What the user chose on adopting the table, or its mark.
@@ -75,6 +75,11 @@ pub(crate) struct Shape {
 impl Shape {
     pub fn of_column(Column { name, native, ty, nullable, .. }: &Column) -> u32 {
         Self::hash((name, native, format!("{ty:?}"), nullable))
+    }
+
+    /// Of a type that the user has chosen.
+    pub fn of_type(column: &Column) -> u32 {
+        Self::hash((&column.name, &column.native))
     }
 
     pub fn of_index(index: &Index) -> u32 {

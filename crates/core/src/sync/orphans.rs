@@ -38,6 +38,18 @@ pub(super) fn skip(tables: &mut [Changes]) -> Result<()> {
     Ok(())
 }
 
+/// A skipped row keeps its earlier version, which can be what a constraint objects to.
+pub(super) fn blame(tables: &[Changes], error: Error) -> Error {
+    let mut stale = tables.iter().filter(|it| it.sieve.rejects.len() as u64 > it.absent.len());
+    match stale.find_map(|it| Some((&it.route.name, it.sieve.rejects.values().next()?))) {
+        Some((table, reject)) => error.with_hint(format!(
+            "the earlier version of a skipped row may be in the way. Mend {table}, {}",
+            reject.reason
+        )),
+        None => error,
+    }
+}
+
 /// Takes the rows whose `columns` hold one of the `values` out of the writes.
 fn skip_referring(
     changes: &mut Changes,

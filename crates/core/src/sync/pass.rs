@@ -31,7 +31,8 @@ async fn pass_once(run: &Run, team: &mut Team, at_least: Check) -> Result<apply:
     orphans::skip(&mut changes)?;
     match apply::apply(run, team, &changes, states).await {
         Err(error) if error.kind() == ErrorKind::Constraint => {
-            collation::drop_loose_references(run, team, &changes).await.and(Err(error))
+            collation::drop_loose_references(run, team, &changes).await?;
+            Err(orphans::blame(&changes, error))
         }
         outcome => outcome,
     }
@@ -109,6 +110,9 @@ pub(super) async fn pass(run: &Run, team: &mut Team) -> Result<()> {
 fn guard_deletes(changes: &Changes, max_deletes: Option<u64>) -> Result<()> {
     const ALWAYS_ALLOWED: u64 = 100;
     let (deletes, rows) = (changes.deletes.len() + changes.marks.len(), changes.target_rows);
+    // Without a key, a changed row is a delete and an insert.
+    let replaced = if changes.route.mapping.is_keyed { 0 } else { changes.inserts.len() };
+    let deletes = deletes.saturating_sub(replaced);
     if deletes <= max_deletes.unwrap_or(ALWAYS_ALLOWED.max(rows / 2)) {
         return Ok(());
     }

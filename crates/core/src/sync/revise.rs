@@ -35,17 +35,25 @@ pub(super) async fn revise(
         let member = &mut team.members[*at];
         let route = &member.route;
         run.tell(route, Progress::Stage("altering", None));
-        run.link.target.alter(revision.of(&route.target)).await.map_err(|error| {
-            let remedy = match revision {
-                _ if error.is_transient() => return error.at(&route.name),
-                Revision::Create => "check the types that --type gives",
-                _ => "make the change by hand, or drop the target's table: the next run loads it again",
-            };
-            error.with_hint(remedy).at(format_args!("{}: cannot {revision}", route.name))
-        })?;
-        if !matches!(revision, Revision::Create) {
-            member.altered.push(revision.to_string());
-        }
+        let outcome = run.link.target.alter(revision.of(&route.target)).await;
+        let remedy = match (revision, &outcome) {
+            (Revision::Create, Ok(())) => continue,
+            (_, Ok(())) => {
+                member.altered.push(revision.to_string());
+                continue;
+            }
+            (_, Err(error)) if error.is_transient() => "run again",
+            // The column still holds all that it did, and a value that it cannot hold is refused.
+            (Revision::AlterColumn(..), Err(error)) => {
+                member.altered.push(format!("could not {revision}: {error}"));
+                continue;
+            }
+            (Revision::Create, _) => "check the types that --type gives",
+            _ => "make the change by hand",
+        };
+        return outcome.map_err(|e| {
+            e.with_hint(remedy).at(format_args!("{}: cannot {revision}", route.name))
+        });
     }
     for (at, state) in &mut states {
         state.shape.columns.clone_from(&team.members[*at].route.shape.columns);

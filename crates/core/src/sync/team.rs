@@ -13,7 +13,7 @@ use crate::state::{Claim, Records, Rejects, Shape, TableState};
 use crate::{Check, Deletes, Error, ErrorKind, Link, Progress, Result, TableReport};
 
 /// Begins a note that outlives its attempt.
-const ALTERED: &str = "altered: ";
+const ALTERED: &str = "schema: ";
 
 pub(super) struct Team {
     pub members: Vec<Member>,
@@ -72,8 +72,7 @@ impl Team {
             if state.deletes.is_some() || is_marked || link.options.adopt {
                 state.deletes = Some(route.deletes.clone());
             }
-            state.left_out.retain(|name| route.source.column(name).is_none());
-            state.left_out.extend(route.left_out.iter().filter(|_| state.created).cloned());
+            state.left_out = route.left_out.iter().cloned().collect();
             let start = load::start(&route, &state, in_pieces, &record.pieces);
             let mut report = route.report();
             if let Some(earlier) = earlier.get(&route.name) {

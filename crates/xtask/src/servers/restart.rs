@@ -62,5 +62,7 @@ pub fn run(directory: &Path) -> Result<()> {
     });
     Account::for_servers()?.assume(&mut server);
     daemon::stop(directory, engine.stop_signal())?;
+    // Until its parent has reaped it, MySQL takes the dead server for one that holds the socket.
+    let _ = fs::remove_file(directory.join("private/data/server.sock.lock"));
     native::launch(directory, server, probe)
 }
