@@ -76,7 +76,11 @@ async fn transaction(
                 .references
                 .iter()
                 .filter(|(child, key)| is_written(child.clone()) || is_written(key.parent.clone()));
-            writer.defer_foreign_keys(&at_risk.cloned().collect_vec()).await?;
+            let at_risk = at_risk.cloned().collect_vec();
+            // Some engines would stop checking a key that the plan does not know of.
+            if !at_risk.is_empty() {
+                writer.defer_foreign_keys(&at_risk).await?;
+            }
             order.upsert_with_care(&mut *writer).await?;
         } else {
             order.upsert(&mut *writer).await?;

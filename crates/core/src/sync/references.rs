@@ -152,7 +152,9 @@ impl Followers<'_> {
             };
         }
         if self.columns[key..].iter().any(|&at| at < key) {
-            return Ok(self.unchanged.is_empty() && children.updates.is_empty());
+            return Ok([&self.unchanged, &children.updates, &children.deletes]
+                .iter()
+                .all(|it| it.is_empty()));
         }
         if self.columns.len() == key {
             return Ok(true);
