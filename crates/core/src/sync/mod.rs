@@ -131,7 +131,10 @@ async fn sync_groups(
     } else {
         store.claim(&*link.target, &names, &records).await?
     };
-    reports.extend(refused.into_iter().map(|report| (report.name.clone(), report)));
+    for report in refused {
+        let notes = reports.remove(&report.name).map(|earlier| earlier.notes).unwrap_or_default();
+        reports.insert(report.name.clone(), TableReport { notes, ..report });
+    }
 
     let max_jobs = link.options.jobs.get().min(link.target.max_writers());
     let jobs = Semaphore::new(max_jobs);
