@@ -93,7 +93,7 @@ impl Soak {
             return endure(&restarts);
         }
         let _shared = self.servers.read();
-        if seed % ROUND == 0 {
+        if seed.is_multiple_of(ROUND) {
             return resume::kill_and_resume(direction, seed);
         }
         // Kills and cuts have the most moments to find, and cost the least.

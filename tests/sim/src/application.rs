@@ -78,7 +78,8 @@ impl Transaction {
     fn execute(&self, scenario: &Scenario, state: &mut State, table: usize, kind: Kind) {
         let (version, now) = (state.source.next(), state.now());
         let mark = |table: usize, row: &mut Row| {
-            let (position, cell): (_, Option<fn(i64) -> Cell>) = match scenario.methods[table] {
+            type ToCell = fn(i64) -> Cell;
+            let (position, cell): (_, Option<ToCell>) = match scenario.methods[table] {
                 Method::RowVersion => (version, Some(Cell::Int)),
                 Method::Xmin | Method::Compare => (self.id, None),
                 Method::FineStamp => (now, Some(Cell::Stamp)),
