@@ -57,7 +57,7 @@ fn main() -> ExitCode {
         outcome
     });
     let status = outcome.unwrap_or_else(|error| fail(&error, None, &mut document));
-    document.map(Document::end);
+    document.into_iter().for_each(Document::end);
     ExitCode::from(status as u8)
 }
 
