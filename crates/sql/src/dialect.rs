@@ -119,6 +119,11 @@ pub trait Dialect: Send + Sync {
     /// point in time is [`rowtide_core::digest::ODD`].
     fn micros(&self, column: &Column) -> String;
 
+    /// A column of whole numbers, in a type that has arithmetic.
+    fn number(&self, column: &Column) -> String {
+        self.quote(&column.name).to_string()
+    }
+
     /// A number as a signed 64-bit integer.
     fn bigint(&self, number: &str) -> String {
         format!("CAST({number} AS BIGINT)")

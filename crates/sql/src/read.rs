@@ -193,7 +193,8 @@ pub(crate) async fn split(
             && matches!(column.ty, Type::Int { .. })
             && let Some(first) = cut.as_integer()
         {
-            let ends = Statement::new(format!("SELECT MIN({name}), MAX({name}) FROM {from}"));
+            let number = dialect.number(column);
+            let ends = Statement::new(format!("SELECT MIN({number}), MAX({number}) FROM {from}"));
             let ends = connection.fetch(ends, &[column.ty; 2]).await?;
             if let Some((least, most)) =
                 ends.values().filter_map(|end| end.as_integer()).collect_tuple()
@@ -219,11 +220,7 @@ pub(crate) async fn digest(
 ) -> Result<Vec<Bucket>> {
     let fold = |(column, (a, b)): (&Column, (i64, i64))| {
         let is_integer = digest::is_integer(column.ty);
-        let mut value = if is_integer {
-            dialect.quote(&column.name).to_string()
-        } else {
-            dialect.micros(column)
-        };
+        let mut value = if is_integer { dialect.number(column) } else { dialect.micros(column) };
         if column.nullable {
             value = format!("COALESCE({value}, {})", digest::NULL);
         }
@@ -233,7 +230,7 @@ pub(crate) async fn digest(
     let folded = columns.iter().zip(FACTORS).map(fold).join(" + ");
     let [dividend, shift] = [DIVIDEND, SHIFT].map(|number| dialect.bigint(&number.to_string()));
     let term = format!("{dividend} % (({folded} + {SEED}) % {P} + {shift})");
-    let key = dialect.quote(&columns[0].name).to_string();
+    let key = dialect.number(&columns[0]);
     let bucket = width.map(|width| dialect.quotient(&key, Some(&columns[0]), width));
     let selected = [
         bucket.clone().unwrap_or("0".into()),

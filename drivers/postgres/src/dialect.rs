@@ -86,6 +86,11 @@ impl Dialect for Postgres {
         )
     }
 
+    fn number(&self, column: &Column) -> String {
+        let name = self.quote(&column.name).to_string();
+        types::outward(&name, column).unwrap_or(name)
+    }
+
     fn quotient(&self, number: &str, column: Option<&Column>, divisor: i64) -> String {
         match column.map(|column| column.ty) {
             Some(Type::Decimal(_)) => format!("div({number}, {divisor})"),
