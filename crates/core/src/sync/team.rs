@@ -154,12 +154,26 @@ impl Team {
     /// together the next time.
     async fn blame(&self, run: &Run, error: Error) -> Error {
         let _job = run.take_jobs(1).await;
+        if let Err(lost) = self.confirm_claims(run).await
+            && lost.kind() == ErrorKind::Refused
+        {
+            return lost;
+        }
         let twins = collation::twins(run, self).await.unwrap_or_default();
         let hint = error.hint().or(twins.as_deref()).unwrap_or(
             "the source's rows break a constraint of the target: correct the rows, or change the target's table",
         );
         let kind = if self.has_snapshots() { ErrorKind::Constraint } else { ErrorKind::Transient };
         error.clone().with_hint(hint).with_kind(kind)
+    }
+
+    /// A run that has lost its lock can meet its successor's rows before it comes to save its state.
+    async fn confirm_claims(&self, run: &Run) -> Result<()> {
+        let mut writer = run.link.target.begin(Purpose::Change).await?;
+        let states = self.members.iter().map(|it| (&it.claim, &it.state)).collect_vec();
+        let outcome = run.store.save(&mut *writer, &states).await;
+        writer.close().await;
+        outcome
     }
 
     pub fn purpose(&self) -> Purpose {
