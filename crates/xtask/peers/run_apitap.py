@@ -1,14 +1,17 @@
-"""Loads a table with apitap. Arguments: SOURCE_URL TARGET_URL TABLE CURSOR_COLUMN."""
+"""Runs apitap. Arguments: load|merge SOURCE_URL TARGET_URL CURSOR_COLUMN TABLE..."""
 
 import sys
 
 import apitap
 
 
-def load(source: str, target: str, table: str, cursor: str) -> None:
-    # Only this mode gives the new table its primary key.
-    apitap.transfer(source, target, table, mode="merge", cursor=cursor)
+def run(_action: str, source: str, target: str, cursor: str, *tables: str) -> None:
+    # Only a merge gives a new table its primary key, and only PostgreSQL can be its target.
+    if target.startswith("postgres"):
+        apitap.transfer(source, target, tables=list(tables), mode="merge", cursor=cursor)
+    else:
+        apitap.transfer(source, target, tables=list(tables))
 
 
 if __name__ == "__main__":
-    load(*sys.argv[1:])
+    run(*sys.argv[1:])

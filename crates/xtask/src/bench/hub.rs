@@ -10,10 +10,10 @@ use fs_err as fs;
 use tempfile::TempDir;
 use wait4::Wait4;
 
-use super::database::Changes;
+use super::changes::Changes;
 use super::measure::{Cost, measure};
 use super::rowtide::{Rowtide, summarised};
-use super::table::{COUNTER, KEY, NAME};
+use super::shape::{COUNTER, KEY, NAME};
 use super::trial::{Results, Trial};
 use super::workload::Goal;
 use crate::command::Run;
@@ -39,7 +39,7 @@ struct Hub<'a> {
 
 impl<'a> Hub<'a> {
     fn start(trial: &Trial<'a>, options: &[&str]) -> Result<Self> {
-        let rowtide = trial.rowtide.context("only rowtide runs this workload")?;
+        let rowtide = &trial.bench.rowtide;
         let (database, publication, folder) =
             (trial.source.url(), trial.workload.name, TempDir::new()?);
         let publish = ["hub", "publish", &database, "--publication", publication, "--table", NAME];
@@ -108,7 +108,7 @@ impl Trial<'_> {
     pub fn first_downloads(&self) -> Result<Results> {
         let (hub, source) = (Hub::start(self, &[])?, self.source.url());
         let (mut downloads, mut direct) = (Vec::new(), Vec::new());
-        for round in 0..self.runs {
+        for round in 0..self.bench.runs {
             let (remote, copy) = (round.to_string(), format!("sqlite:copy-{round}.db"));
             direct.push(
                 self.announce("direct sync", measure(hub.command(&["sync", &source, &copy]))?.0),
@@ -121,7 +121,7 @@ impl Trial<'_> {
         }
         Ok(Results {
             rowtide: downloads,
-            baseline: Some(("direct sync", DOWNLOAD_GOAL, direct)),
+            against: vec![("direct sync", DOWNLOAD_GOAL, direct)],
             server: Some(("server".into(), hub.stop()?)),
             ..Results::default()
         })
@@ -129,7 +129,7 @@ impl Trial<'_> {
 
     /// Each remote has its own stretch of the table. The line for rowtide is that of the median sync.
     pub fn remotes(&self) -> Result<Results> {
-        let share = self.rows / REMOTES;
+        let share = self.source.shape.rows / REMOTES;
         ensure!(share > CHANGES, "it takes more than {} rows", REMOTES * CHANGES);
         let hub =
             Hub::start(self, &["--where", &format!("{NAME}:{KEY} > :low AND {KEY} <= :high")])?;
@@ -142,7 +142,7 @@ impl Trial<'_> {
         }
 
         let (mut syncs, mut seconds) = (Vec::new(), 0.0);
-        for _ in 0..self.runs {
+        for _ in 0..self.bench.runs {
             let before = self.source.total()?;
             for nth in 0..REMOTES {
                 let file = rusqlite::Connection::open(hub.folder.path().join(format!("{nth}.db")))?;

@@ -57,14 +57,19 @@ impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(
             f,
-            "{:.2} s, {:.2} s of CPU, {:.0} MB",
+            "{:.3} s, {:.2} s of CPU, {:.0} MB",
             self.wall_seconds, self.cpu_seconds, self.peak_mb
         )
     }
 }
 
 /// Runs a command that must succeed, and returns its cost and its standard output.
-pub fn measure(mut command: Command) -> Result<(Cost, String)> {
+pub fn measure(command: Command) -> Result<(Cost, String)> {
+    measure_if(command, &[0])
+}
+
+/// The same for a command that must end with one of these statuses.
+pub fn measure_if(mut command: Command, statuses: &[i32]) -> Result<(Cost, String)> {
     // Files, because a full pipe would stall the command while nobody reads.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
@@ -84,7 +89,8 @@ pub fn measure(mut command: Command) -> Result<(Cost, String)> {
 
     let (stdout, stderr) = (read_back(stdout)?, read_back(stderr)?);
     let program = command.get_program().display();
-    ensure!(ended.status.success(), "{program} failed ({})\n{stdout}{stderr}", ended.status);
+    let is_expected = ended.status.code().is_some_and(|code| statuses.contains(&code));
+    ensure!(is_expected, "{program} failed ({})\n{stdout}{stderr}", ended.status);
     Ok((cost, stdout))
 }
 

@@ -2,33 +2,38 @@
 //!
 //! A [`workload`] says what is timed, and a [`trial`] times it and checks each result.
 
+mod changes;
+mod chart;
 mod database;
 mod dialect;
 mod hub;
+mod loads;
 mod measure;
+mod passes;
 mod peer;
+mod proxy;
 mod report;
 mod rowtide;
-mod table;
+mod shape;
+mod sqlite;
+mod survey;
 mod tracking;
 mod trial;
 mod two_way;
 mod workload;
 
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use clap::value_parser;
 
 use self::database::Database;
-use self::dialect::Dialect;
 use self::peer::Peers;
 use self::report::Report;
 use self::rowtide::Rowtide;
-use self::trial::Trial;
-use self::workload::Workload;
+use self::trial::{Bench, Trial};
 use crate::home::Home;
 use crate::servers::Settings;
 use crate::servers::temporary::TemporarySet;
@@ -51,29 +56,17 @@ pub struct Options {
     /// Time rowtide alone
     #[arg(long)]
     no_peers: bool,
-    /// Time the peers alone
-    #[arg(long, conflicts_with_all = ["no_peers", "binary"])]
-    peers_only: bool,
-}
-
-impl Options {
-    fn includes(&self, workload: &Workload) -> bool {
-        let named = self.only.is_empty() || self.only.iter().any(|name| name == workload.name);
-        named && !(self.peers_only && workload.rivals().is_empty())
-    }
+    /// Draw the results against the peers in this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
 }
 
 /// Runs the chosen workloads and prints the table of results.
 pub fn run(home: &Home, options: &Options) -> Result<()> {
-    let workloads: Vec<_> = workload::ALL.iter().filter(|w| options.includes(w)).collect();
-    ensure!(!workloads.is_empty(), "no peer takes part in the chosen workloads");
-
-    let rowtide = match &options.binary {
-        _ if options.peers_only => None,
-        Some(binary) => Some(Rowtide::at(binary)?),
-        None => Some(Rowtide::build()?),
-    };
-    let needs_peers = !options.no_peers && workloads.iter().any(|w| !w.rivals().is_empty());
+    let is_chosen = |name| options.only.is_empty() || options.only.iter().any(|it| it == name);
+    let workloads: Vec<_> = workload::ALL.iter().filter(|it| is_chosen(it.name)).collect();
+    let rowtide = options.binary.as_deref().map_or_else(Rowtide::build, Rowtide::at)?;
+    let needs_peers = !options.no_peers && workloads.iter().any(|it| !it.rivals.is_empty());
     let peers = needs_peers.then(|| Peers::install(home)).transpose()?;
 
     let engines: BTreeMap<_, _> = workloads
@@ -83,33 +76,29 @@ pub fn run(home: &Home, options: &Options) -> Result<()> {
         .collect();
     let set =
         TemporarySet::start(home, &Vec::from_iter(engines.into_values()), Settings::default())?;
-    let database = |dialect: &'static dyn Dialect, name| Database::on(set.servers(), dialect, name);
+    let (servers, runs) = (set.servers(), options.runs);
+    let bench = &Bench { servers, rowtide, peers, runs, loads: Default::default() };
 
-    let mut report = Report::new(options.rows, options.runs);
-    let mut sources = BTreeMap::new();
-    let outcome = workloads.iter().try_for_each(|workload| {
-        let source = match sources.entry(workload.source.engine().name()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                eprintln!("Generating {} rows in {}", options.rows, new.key());
-                let source = database(workload.source, "source")?;
-                source.generate(options.rows)?;
-                new.insert(source)
+    let (mut report, mut outcome) = (Report::new(options.rows, runs), Ok(()));
+    for workload in workloads {
+        let shape = (workload.shape)(options.rows);
+        let source = Database::on(servers, workload.source, &shape, "source")?;
+        let target = Database::on(servers, workload.target, &shape, "target")?;
+        let trial = Trial { bench, workload, source, target };
+        // Minutes of results are worth having even when one workload fails.
+        match trial.run().context(workload.name) {
+            Ok(results) => report.add(workload, results),
+            Err(error) => {
+                eprintln!("error: {error:#}");
+                crate::interrupt::check()?;
+                outcome = outcome.and(Err(error));
+                trial.target.exists().then(|| trial.target.remove()).transpose()?;
             }
-        };
-        let trial = Trial {
-            workload,
-            source,
-            target: &database(workload.target, "target")?,
-            rowtide: rowtide.as_ref(),
-            peers: peers.as_ref(),
-            rows: options.rows,
-            runs: options.runs,
-        };
-        report.add(workload, &trial.run().context(workload.name)?);
-        Ok(())
-    });
-    // Minutes of results are worth printing even when a later workload fails.
+        }
+    }
     print!("{report}");
+    if let Some(file) = &options.chart {
+        fs_err::write(file, chart::draw(&report.bars))?;
+    }
     outcome
 }

@@ -1,4 +1,4 @@
-//! The other tools that rowtide is timed against, each driven by a script in `peers/`.
+//! The other tools that rowtide is timed against. Those that are libraries have a script in `peers/`.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -7,20 +7,13 @@ use anyhow::Result;
 
 use super::database::Database;
 use super::measure::{Cost, measure};
-use super::table;
+use super::shape::{KEY, NAME, STAMP, Shape};
+use super::workload::Rival;
 use crate::home::Home;
 use crate::packages::python;
 
-pub const APITAP: Peer = Peer { name: "apitap", script: "run_apitap.py", creates_table: true };
-/// The table that it would create has no key, and would lose the microseconds.
-pub const DUCKDB: Peer = Peer { name: "DuckDB", script: "run_duckdb.py", creates_table: false };
-
-pub struct Peer {
-    pub name: &'static str,
-    script: &'static str,
-    /// Whether it creates the table, with its primary key.
-    creates_table: bool,
-}
+/// The table in which DuckDB puts changed rows.
+pub const STAGE: &str = "stage";
 
 /// A Python environment that has every peer.
 pub struct Peers {
@@ -34,14 +27,49 @@ impl Peers {
     }
 
     /// Times a first load. What rowtide builds and the peer does not is added to the peer's cost.
-    pub fn load(&self, peer: &Peer, source: &Database, target: &Database) -> Result<Cost> {
-        let mut script = Command::new(&self.python);
-        script.arg(file(peer.script)).args([source.url(), target.url()]);
-        script.args([table::NAME, table::STAMP]);
+    pub fn load(&self, peer: Rival, source: &str, target: &Database) -> Result<Cost> {
+        // The tables that DuckDB would create have no key, and lose the microseconds.
+        let adds_key = target.dialect.adds_key_after_load();
+        let mut cost = match peer {
+            Rival::Apitap => Cost::default(),
+            _ => target.for_each_table(|table| target.create_table(table, !adds_key))?.0,
+        };
+        cost = cost.then(measure(self.script(peer, "load", source, &target.url(), target.shape))?.0);
+        let keyed = target.query(target.dialect.indexes())?;
+        let finish = |table: &str| {
+            let has_key = keyed.lines().any(|it| it == format!("{table}\t{KEY}\t1"));
+            let key = target.primary_key().filter(|_| !has_key);
+            let key = key.map(|key| format!("ALTER TABLE {table} ADD {key};"));
+            key.unwrap_or_default() + &target.create_index(table)
+        };
+        Ok(cost.then(target.for_each_table(finish)?.0))
+    }
 
-        let create_table = (!peer.creates_table).then(|| target.create_table()).transpose()?;
-        let mut steps = create_table.into_iter().chain([script, target.create_index()?]);
-        steps.try_fold(Cost::default(), |cost, step| Ok(cost.then(measure(step)?.0)))
+    /// Times a sync of the rows whose stamps are new. DuckDB stages them, and then runs `upsert`.
+    pub fn merge(&self, peer: Rival, source: &Database, target: &Database, upsert: &str) -> Result<Cost> {
+        let mut script = self.script(peer, "merge", &source.url(), &target.url(), target.shape);
+        script.env("UPSERT", upsert);
+        Ok(measure(script)?.0)
+    }
+
+    /// Times reladiff, and returns how many rows it says have changed.
+    pub fn compare(&self, source: &Database, target: &Database) -> Result<(Cost, u64)> {
+        let mut reladiff = Command::new(&self.python);
+        reladiff.args(["-m", "reladiff"]);
+        for url in [source.url(), target.url()] {
+            reladiff.args([&url.replace("postgres://", "postgresql://"), NAME]);
+        }
+        reladiff.args(["--key-columns", KEY, "--columns", "%", "--assume-unique-key", "--json"]);
+        reladiff.args(["--threads", &std::thread::available_parallelism()?.to_string()]);
+        let (cost, output) = measure(reladiff)?;
+        Ok((cost, output.lines().filter(|line| line.starts_with("[\"+\"")).count() as u64))
+    }
+
+    pub fn script(&self, peer: Rival, action: &str, source: &str, target: &str, shape: &Shape) -> Command {
+        let mut script = Command::new(&self.python);
+        script.arg(file(&format!("run_{}.py", peer.name().to_lowercase())));
+        script.args([action, source, target, STAMP]).args(shape.table_names());
+        script
     }
 }
 

@@ -8,8 +8,9 @@ use fs_err as fs;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::database::{Changes, Database};
-use super::measure::{Cost, measure};
+use super::changes::Changes;
+use super::database::Database;
+use super::measure::{Cost, measure, measure_if};
 use crate::command::{Run, cargo};
 
 /// The exit status by which `verify` reports differences.
@@ -39,9 +40,16 @@ impl Rowtide {
         Self::at(&metadata.target_directory.join("release/rowtide"))
     }
 
-    /// Times a sync, and returns the changes that it says it made to the one table.
-    pub fn sync(&self, source: &Database, target: &Database) -> Result<(Cost, Changes)> {
-        summarised(self.command("sync", source, target))
+    /// Times a sync, and returns the changes that it says it made.
+    pub fn sync(&self, source: &Database, target: &Database, options: &[&str]) -> Result<(Cost, Changes)> {
+        self.sync_urls(&[source.url(), target.url()], options)
+    }
+
+    pub fn sync_urls(&self, [source, target]: &[String; 2], options: &[&str]) -> Result<(Cost, Changes)> {
+        let (cost, output) = measure(self.with(&[&["sync", source, target, "--json"], options].concat()))?;
+        let tables: Vec<Changes> = tables(&output)?;
+        let total = |count: fn(&Changes) -> u64| tables.iter().map(count).sum();
+        Ok((cost, Changes { written: total(|it| it.written), deleted: total(|it| it.deleted) }))
     }
 
     /// Times a two-way sync, and returns the changes that it says it moved down and up.
@@ -61,14 +69,18 @@ impl Rowtide {
         self.with(&["track", &database.url()]).args(options).capture().map(drop)
     }
 
-    /// Times a comparison, which must find the tables equal.
-    pub fn verify(&self, source: &Database, target: &Database) -> Result<Cost> {
-        Ok(measure(self.command("verify", source, target))?.0)
-    }
+    /// Times a comparison, and returns how many rows it says differ.
+    pub fn verify(&self, source: &Database, target: &Database) -> Result<(Cost, u64)> {
+        #[derive(Deserialize)]
+        struct Table {
+            missing: u64,
+            extra: u64,
+            changed: u64,
+        }
 
-    /// Whether a comparison reports differences.
-    pub fn finds_differences(&self, source: &Database, target: &Database) -> Result<bool> {
-        Ok(self.command("verify", source, target).output()?.status.code() == Some(DIFFERENCES))
+        let (cost, output) = measure_if(self.command("verify", source, target), &[0, DIFFERENCES])?;
+        let tables: Vec<Table> = tables(&output)?;
+        Ok((cost, tables.iter().map(|it| it.missing + it.extra + it.changed).sum()))
     }
 
     fn command(&self, action: &str, source: &Database, target: &Database) -> Command {
@@ -85,13 +97,18 @@ impl Rowtide {
 
 /// Times a command, and reads what it says of the one table.
 pub fn summarised<T: DeserializeOwned>(command: Command) -> Result<(Cost, T)> {
+    let (cost, output) = measure(command)?;
+    let [table] = tables(&output)?;
+    Ok((cost, table))
+}
+
+fn tables<T: DeserializeOwned>(output: &str) -> Result<T> {
     #[derive(Deserialize)]
     struct Summary<T> {
-        tables: [T; 1],
+        tables: T,
     }
 
-    let (cost, output) = measure(command)?;
-    let Summary { tables: [table] } = serde_json::from_str(&output)
+    let summary: Summary<T> = serde_json::from_str(output)
         .with_context(|| format!("cannot read rowtide's summary: {output}"))?;
-    Ok((cost, table))
+    Ok(summary.tables)
 }

@@ -1,6 +1,6 @@
 //! Times a pass over a tracked table, and what tracking costs the application's writes.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::measure::{Cost, measure};
 use super::rowtide::Rowtide;
@@ -16,31 +16,30 @@ const MODES: [(&str, &[&str], &str); 2] =
 
 impl Trial<'_> {
     pub fn tracked_passes(&self) -> Result<Results> {
-        let rowtide = self.rowtide.context("only rowtide runs this workload")?;
-        rowtide.track(self.source, &[])?;
+        let rowtide = &self.bench.rowtide;
+        rowtide.track(&self.source, &[])?;
         let (mut loads, mut passes) = (Vec::new(), Vec::new());
-        for round in 0..self.runs {
+        for round in 0..self.bench.runs {
             self.target.create()?;
-            loads.push(self.announce("first load", rowtide.sync(self.source, self.target)?.0));
+            loads.push(self.announce("first load", rowtide.sync(&self.source, &self.target, &[])?.0));
             self.target.settle()?;
-            let changes = self.source.change_a_hundred(self.rows, round)?;
-            self.source.settle()?;
-            passes.push(self.sync(rowtide, &changes, &self.source.fingerprint()?)?);
+            let after = self.after(self.source.change_a_hundred(round)?)?;
+            passes.push(self.announce("rowtide", self.sync(&self.target, &[], &after)?));
             self.target.remove()?;
         }
-        rowtide.track(self.source, &["--remove"])?;
+        rowtide.track(&self.source, &["--remove"])?;
         Ok(Results {
             rowtide: passes,
-            baseline: Some(("first load", PASS_GOAL, loads)),
+            against: vec![("first load", PASS_GOAL, loads)],
             ..Results::default()
         })
     }
 
     /// The modes take turns, so that a slow spell of the machine falls on all of them.
     pub fn writes(&self, writes: Writes) -> Result<Results> {
-        let rowtide = self.rowtide.context("only rowtide runs this workload")?;
+        let rowtide = &self.bench.rowtide;
         let (mut plain, mut tracked) = (Vec::new(), [Vec::new(), Vec::new()]);
-        for _ in 0..self.runs {
+        for _ in 0..self.bench.runs {
             plain.push(self.announce("untracked", self.write(writes)?.0));
             for ((label, options, log), costs) in MODES.into_iter().zip(&mut tracked) {
                 costs
@@ -59,16 +58,16 @@ impl Trial<'_> {
         options: &[&str],
         log: &str,
     ) -> Result<Cost> {
-        rowtide.track(self.source, options)?;
+        rowtide.track(&self.source, options)?;
         let (cost, rows) = self.write(writes)?;
         let logged = self.source.logged_updates(log)?;
         ensure!(logged == rows, "{rows} rows were updated, but the log has {logged}");
-        rowtide.track(self.source, &["--remove"]).map(|()| cost)
+        rowtide.track(&self.source, &["--remove"]).map(|()| cost)
     }
 
     fn write(&self, writes: Writes) -> Result<(Cost, u64)> {
         self.source.settle()?;
-        let (command, rows) = self.source.application_writes(writes, self.rows)?;
+        let (command, rows) = self.source.application_writes(writes)?;
         Ok((measure(command)?.0, rows))
     }
 }

@@ -1,132 +1,133 @@
-//! Times one workload, and checks the result of every timed run.
+//! What the timing of any workload has, and yields.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 
-use super::database::{Changes, Database, Fingerprint};
+use super::changes::Changes;
+use super::database::{Database, Fingerprint};
 use super::measure::Cost;
 use super::peer::Peers;
+use super::report::Verdict;
 use super::rowtide::Rowtide;
+use super::survey::Surveyed;
 use super::workload::{Goal, Rival, Work, Workload};
+use crate::servers::Server;
 
-/// A workload with all that it needs. The target database exists only while the trial runs.
-pub struct Trial<'a> {
-    pub workload: &'a Workload,
-    pub source: &'a Database<'a>,
-    pub target: &'a Database<'a>,
-    pub rowtide: Option<&'a Rowtide>,
-    pub peers: Option<&'a Peers>,
-    pub rows: u32,
+/// What all trials share.
+pub struct Bench<'a> {
+    pub servers: &'a [Server],
+    pub rowtide: Rowtide,
+    /// `None` if no rival is to run.
+    pub peers: Option<Peers>,
     pub runs: u32,
+    /// The rivals' first loads of the ordinary table so far, by the target's engine.
+    pub loads: RefCell<BTreeMap<(&'static str, Rival), Vec<Cost>>>,
 }
 
-/// The cost of each run, for the tools that took part.
+/// A workload with all that it needs.
+pub struct Trial<'a> {
+    pub bench: &'a Bench<'a>,
+    pub workload: &'a Workload,
+    pub source: Database<'a>,
+    /// It exists only while the trial runs. Those that last are its siblings.
+    pub target: Database<'a>,
+}
+
+/// The cost of each run, for those that took part.
 #[derive(Default)]
 pub struct Results {
     pub rowtide: Vec<Cost>,
-    /// In the order of the workload's rivals.
-    pub rivals: Vec<Vec<Cost>>,
-    /// Other work of rowtide's that its time is held against.
-    pub baseline: Option<(&'static str, Goal, Vec<Cost>)>,
+    /// What its time is held against.
+    pub against: Vec<(&'static str, Goal, Vec<Cost>)>,
     /// Other work that was timed on the way, each held against the first.
     pub variants: Vec<(&'static str, Vec<Cost>)>,
     /// What a hub's server used over all runs, with what it achieved.
     pub server: Option<(String, Cost)>,
+    pub limit: Option<Verdict>,
+    pub survey: Vec<Surveyed>,
 }
 
-impl Trial<'_> {
+impl<'a> Trial<'a> {
     pub fn run(&self) -> Result<Results> {
-        let rows = self.source.fingerprint()?;
-        let repeat = match self.workload.work {
-            Work::FirstLoad(rivals) => return self.first_loads(rivals, &rows),
-            Work::Tracked => return self.tracked_passes(),
-            Work::FirstDownload => return self.first_downloads(),
-            Work::Remotes => return self.remotes(),
-            Work::TwoWay => return self.two_way(),
-            Work::Writes(writes) => return self.writes(writes),
-            Work::Unchanged => Self::unchanged,
-            Work::Changed => Self::changed,
-            Work::Verify => Self::verify,
-        };
-
-        let rowtide = self.rowtide.context("only rowtide runs this workload")?;
-        self.target.create()?;
-        rowtide.sync(self.source, self.target)?;
-        self.target.settle()?;
-        let costs = repeat(self, rowtide, &rows)?;
-        self.target.remove()?;
-        Ok(Results { rowtide: costs, ..Results::default() })
+        if !matches!(self.workload.work, Work::Survey) {
+            self.source.generate()?;
+        }
+        match self.workload.work {
+            Work::Load => self.first_loads(),
+            Work::LoadWithFiles => self.target.importing(|| self.first_loads()),
+            Work::Updates(percent) => self.passes(percent, &["--audit-every", "never"]),
+            Work::Unchanged => self.passes(0, &[]),
+            Work::Deletes => self.deletes(),
+            Work::Verify { differs } => self.comparisons(differs),
+            Work::Far(limit) => self.far_passes(limit),
+            Work::Sqlite { is_target } => self.sqlite_loads(is_target),
+            Work::Survey => self.survey(),
+            Work::Tracked => self.tracked_passes(),
+            Work::FirstDownload => self.first_downloads(),
+            Work::Remotes => self.remotes(),
+            Work::TwoWay => self.two_way(),
+            Work::Writes(writes) => self.writes(writes),
+        }
     }
 
-    /// The tools take turns, so that a slow spell of the machine falls on all of them.
-    fn first_loads(&self, rivals: &[Rival], rows: &Fingerprint) -> Result<Results> {
-        let mut results = Results { rivals: vec![Vec::new(); rivals.len()], ..Results::default() };
-        for _ in 0..self.runs {
-            if let Some(rowtide) = self.rowtide {
-                let load = || Ok(rowtide.sync(self.source, self.target)?.0);
-                results.rowtide.push(self.first_load("rowtide", rows, load)?);
-            }
-            let Some(peers) = self.peers else { continue };
-            for (Rival { peer, .. }, costs) in rivals.iter().zip(&mut results.rivals) {
-                let load = || peers.load(peer, self.source, self.target);
-                costs.push(self.first_load(peer.name, rows, load)?);
+    /// The rivals that run.
+    pub fn rivals(&self) -> impl Iterator<Item = (&'a Peers, Rival)> {
+        let rivals = self.workload.rivals.iter().map(|(rival, _)| *rival);
+        self.bench.peers.iter().cycle().zip(rivals)
+    }
+
+    /// Times rounds in which rowtide, given as `None`, and each rival take turns, so that a slow spell
+    /// of the machine falls on all of them. `prepare` begins each round.
+    pub fn race<T>(
+        &self,
+        prepare: impl Fn(u32) -> Result<T>,
+        time: impl Fn(Option<(&Peers, Rival)>, &T) -> Result<Cost>,
+    ) -> Result<Results> {
+        let mut results = Results::default();
+        let rivals = self.workload.rivals.iter().take(self.rivals().count());
+        results.against.extend(rivals.map(|(rival, goal)| (rival.name(), *goal, Vec::new())));
+        for round in 0..self.bench.runs {
+            let prepared = prepare(round)?;
+            results.rowtide.push(self.announce("rowtide", time(None, &prepared)?));
+            for (rival, (name, _, costs)) in self.rivals().zip(&mut results.against) {
+                costs.push(self.announce(name, time(Some(rival), &prepared).context(*name)?));
             }
         }
         Ok(results)
     }
 
-    fn first_load(
+    /// The target that rowtide keeps from one workload to the next, brought up to date.
+    pub fn kept(&self) -> Result<Database<'a>> {
+        let kept = self.target.sibling("rowtide");
+        if !kept.exists() {
+            kept.create()?;
+        }
+        self.bench.rowtide.sync(&self.source, &kept, &[])?;
+        kept.settle().map(|()| kept)
+    }
+
+    /// Times a sync, which must report these changes, and leave these rows.
+    pub fn sync(
         &self,
-        tool: &'static str,
-        rows: &Fingerprint,
-        load: impl FnOnce() -> Result<Cost>,
+        target: &Database,
+        options: &[&str],
+        (expected, rows): &(Changes, Fingerprint),
     ) -> Result<Cost> {
-        self.target.create()?;
-        let cost = load().context(tool)?;
-        self.target.check(rows).context(tool)?;
-        self.target.remove()?;
-        Ok(self.announce(tool, cost))
-    }
-
-    fn unchanged(&self, rowtide: &Rowtide, rows: &Fingerprint) -> Result<Vec<Cost>> {
-        (0..self.runs).map(|_| self.sync(rowtide, &Changes::default(), rows)).collect()
-    }
-
-    fn changed(&self, rowtide: &Rowtide, _rows: &Fingerprint) -> Result<Vec<Cost>> {
-        (0..self.runs)
-            .map(|round| {
-                let changes = self.source.change(self.rows, round)?;
-                self.source.settle()?;
-                self.sync(rowtide, &changes, &self.source.fingerprint()?)
-            })
-            .collect()
-    }
-
-    pub fn sync(&self, rowtide: &Rowtide, expected: &Changes, rows: &Fingerprint) -> Result<Cost> {
-        let (cost, reported) = rowtide.sync(self.source, self.target)?;
-        self.target.check(rows)?;
+        let (cost, reported) = self.bench.rowtide.sync(&self.source, target, options)?;
+        target.check(rows)?;
         ensure!(
             reported == *expected,
             "rowtide reports {reported:?}, but the source had {expected:?}"
         );
-        self.target.settle()?;
-        Ok(self.announce("rowtide", cost))
+        target.settle().map(|()| cost)
     }
 
-    fn verify(&self, rowtide: &Rowtide, rows: &Fingerprint) -> Result<Vec<Cost>> {
-        let costs = (0..self.runs)
-            .map(|_| {
-                let cost = rowtide.verify(self.source, self.target)?;
-                self.target.check(rows)?;
-                Ok(self.announce("rowtide", cost))
-            })
-            .collect::<Result<_>>()?;
-        // A `verify` that compared nothing would have called the tables equal too.
-        self.target.tamper()?;
-        ensure!(
-            rowtide.finds_differences(self.source, self.target)?,
-            "verify missed a changed value"
-        );
-        Ok(costs)
+    /// What a sync must report and leave after these changes.
+    pub fn after(&self, changes: Changes) -> Result<(Changes, Fingerprint)> {
+        self.source.settle()?;
+        Ok((changes, self.source.fingerprint()?))
     }
 
     pub fn announce(&self, tool: &str, cost: Cost) -> Cost {

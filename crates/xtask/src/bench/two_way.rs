@@ -1,6 +1,6 @@
 //! Times a two-way sync beside the two one-way syncs that would move the same changes.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::trial::{Results, Trial};
 use super::workload::Goal;
@@ -10,8 +10,8 @@ const GOAL: Goal = Goal::TimesAsLong(3.0);
 impl Trial<'_> {
     /// The source is central, and the target the local side. Each also feeds a copy on the other's server.
     pub fn two_way(&self) -> Result<Results> {
-        let rowtide = self.rowtide.context("only rowtide runs this workload")?;
-        let (central, local) = (self.source, self.target);
+        let rowtide = &self.bench.rowtide;
+        let (central, local) = (&self.source, &self.target);
         let copies = [(central, local.sibling("copy_down")), (local, central.sibling("copy_up"))];
         local.create()?;
         let fill = self.announce("first fill", rowtide.two_way(local, central)?.0);
@@ -19,14 +19,14 @@ impl Trial<'_> {
         copies.iter().try_for_each(|(_, copy)| copy.create())?;
 
         let (mut two_ways, mut one_ways) = (Vec::new(), Vec::new());
-        for round in 0..self.runs {
+        for round in 0..self.bench.runs {
             let (mut changes, mut costs) = (Vec::new(), Vec::new());
             for ((side, copy), first_round) in copies.iter().zip([30, 60]) {
-                rowtide.sync(side, copy)?;
+                rowtide.sync(side, copy, &[])?;
                 copy.settle()?;
-                let changed = side.change(self.rows, (first_round + round) % 100)?;
+                let changed = side.change((first_round + round) % 100)?;
                 side.settle()?;
-                let (cost, reported) = rowtide.sync(side, copy)?;
+                let (cost, reported) = rowtide.sync(side, copy, &[])?;
                 copy.check(&side.fingerprint()?)?;
                 ensure!(reported == changed, "rowtide reports {reported:?}, not {changed:?}");
                 copy.settle()?;
@@ -44,7 +44,7 @@ impl Trial<'_> {
         local.remove()?;
         Ok(Results {
             rowtide: two_ways,
-            baseline: Some(("two one-way syncs", GOAL, one_ways)),
+            against: vec![("two one-way syncs", GOAL, one_ways)],
             variants: vec![("first fill", vec![fill])],
             ..Results::default()
         })

@@ -1,7 +1,7 @@
 //! The benchmark's SQL for MySQL.
 
 use super::{DOUBLE_SCALE, Dialect};
-use crate::bench::table::{EPOCH, NAME, Type};
+use crate::bench::shape::{EPOCH, Type};
 use crate::servers::engine::{self, Engine};
 
 pub struct MySql;
@@ -14,6 +14,8 @@ impl Dialect for MySql {
     fn type_name(&self, kind: Type) -> &'static str {
         match kind {
             Type::Standard(name) => name,
+            Type::Uuid => "CHAR(36)",
+            Type::Document => "LONGTEXT",
             Type::Double => "DOUBLE",
             Type::Boolean => "BOOLEAN",
             Type::Date => "DATE",
@@ -39,11 +41,15 @@ impl Dialect for MySql {
         format!("TIMESTAMP '{EPOCH}' + INTERVAL ({microseconds}) MICROSECOND")
     }
 
+    fn uuid(&self, digits: &str) -> String {
+        format!("BIN_TO_UUID(UNHEX({digits}))")
+    }
+
     fn text(&self, column: &str, kind: Type) -> String {
         match kind {
-            Type::Standard(_) | Type::Boolean | Type::Date => format!("CAST({column} AS CHAR)"),
             Type::Double => format!("CAST(CAST({column} * {DOUBLE_SCALE} AS SIGNED) AS CHAR)"),
             Type::DateTime | Type::Stamp => format!("DATE_FORMAT({column}, '%Y-%m-%d %T.%f')"),
+            _ => format!("CAST({column} AS CHAR)"),
         }
     }
 
@@ -51,15 +57,43 @@ impl Dialect for MySql {
         format!("CAST(CONV({digits}, 16, 10) AS SIGNED)")
     }
 
-    fn indexes(&self) -> String {
-        format!(
-            "SELECT column_name, index_name = 'PRIMARY' FROM information_schema.statistics
-             WHERE table_schema = DATABASE() AND table_name = '{NAME}' AND seq_in_index = 1"
-        )
+    fn indexes(&self) -> &'static str {
+        "SELECT table_name, column_name, index_name = 'PRIMARY' FROM information_schema.statistics
+         WHERE table_schema = DATABASE() AND seq_in_index = 1"
     }
 
-    fn settle(&self) -> Vec<String> {
-        // FOR EXPORT writes the table's dirty pages; its lock ends with the connection.
-        vec![format!("ANALYZE TABLE {NAME}"), format!("FLUSH TABLES {NAME} FOR EXPORT")]
+    fn settle(&self, tables: &str) -> Vec<String> {
+        // FOR EXPORT writes the tables' dirty pages; its lock ends with the connection.
+        vec![format!("ANALYZE TABLE {tables}"), format!("FLUSH TABLES {tables} FOR EXPORT")]
+    }
+
+    fn include(&self, file: &str) -> String {
+        format!("source {file}")
+    }
+
+    fn export(&self, query: &str) -> String {
+        query.into()
+    }
+
+    /// No generated text begins with the word that the client prints for NULL.
+    fn exported(&self, output: Vec<u8>) -> Vec<u8> {
+        String::from_utf8_lossy(&output).replace("\tNULL", "\t\\N").into()
+    }
+
+    fn import(&self, table: &str, file: &str) -> String {
+        format!("LOAD DATA LOCAL INFILE '{file}' INTO TABLE {table} CHARACTER SET utf8mb4;")
+    }
+
+    fn adds_key_after_load(&self) -> bool {
+        false
+    }
+
+    fn allow_import(&self, is_allowed: bool) -> Option<String> {
+        Some(format!("SET GLOBAL local_infile = {is_allowed}"))
+    }
+
+    fn on_conflict(&self, _: &str, columns: &[&str]) -> String {
+        let each = columns.iter().map(|name| format!("{name} = VALUES({name})"));
+        format!("ON DUPLICATE KEY UPDATE {}", each.collect::<Vec<_>>().join(", "))
     }
 }

@@ -120,7 +120,7 @@ pub(super) fn client(
             "--batch",
             "--skip-column-names",
         ])
-        .arg("--default-character-set=utf8mb4")
+        .args(["--default-character-set=utf8mb4", "--local-infile"])
         .arg(format!("--port={}", login.port))
         .arg(format!("--execute={sql}"))
         .args(database)

@@ -90,6 +90,7 @@ impl Engine for Postgres {
         let mut client = programs.command(self.client_name())?;
         client
             .args(["--no-psqlrc", "--no-password", "--host=127.0.0.1", "--username=postgres"])
+            .arg("--set=ON_ERROR_STOP=1")
             .args(["--quiet", "--tuples-only", "--no-align", "--field-separator=\t"])
             .arg(format!("--port={}", login.port))
             .arg(format!("--dbname={}", database.unwrap_or(DEFAULT_DATABASE)))
