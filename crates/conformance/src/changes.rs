@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rowtide_core::cursor::Gauge;
-use rowtide_core::digest::{self, Bucket};
+use rowtide_core::digest::{self, Bucket, Grouping};
 use rowtide_core::driver::{Filter, Operation};
-use rowtide_core::schema::{Table, Type};
-use rowtide_core::value::{Batch, Timestamp, Value};
+use rowtide_core::schema::{Length, Table, Type};
+use rowtide_core::value::{Batch, Row, Timestamp, Value};
 
 use crate::bench::{Bench, sorted, table};
 
@@ -36,31 +36,60 @@ pub(crate) async fn digests_agree_with_the_core(bench: Bench) {
     let rows = rows(&bench, &table, &ordinary.chain(extremes).collect::<Vec<_>>());
     bench.write(&table, Operation::Load, &rows).await;
 
-    for width in [None, Some(100)] {
+    let scattered = Grouping::Scattered { key: 1, count: 17 };
+    agree(&bench, &table, &rows, &[Grouping::Whole, Grouping::Ranges(100), scattered]).await;
+}
+
+pub(crate) async fn digests_of_text_agree_with_the_core(bench: Bench) {
+    let types = [
+        ("code", Type::Text(Length::Max(20))),
+        ("token", Type::Uuid),
+        ("padded", Type::Text(Length::Fixed(4))),
+        ("raw", Type::Bytes(Length::Max(8))),
+        ("day", Type::Date),
+    ];
+    let wanted = table("codes", 1, &types);
+    let table = bench.create(&wanted).await;
+    let mut rows =
+        Batch::of(5, [Value::Text(""), Value::Null, Value::Null, Value::Null, Value::Null]);
+    for (n, text) in (0..40).zip(["a", "A ", "é€", "😀", "'\\"].iter().cycle()) {
+        let (code, token) = (format!("{n}{text}"), Value::Uuid([n * 6; 16]));
+        let day = Value::Date(i32::from(n) * 9000 - 100_000);
+        rows.extend([
+            Value::Text(&code),
+            token,
+            Value::Text("ab"),
+            Value::Bytes(&[n, 0, 255]),
+            day,
+        ]);
+    }
+    let rows = bench.fit(&wanted, &table, &rows);
+    bench.write(&table, Operation::Load, &rows).await;
+    agree(&bench, &table, &rows, &[Grouping::Whole, Grouping::Scattered { key: 1, count: 7 }])
+        .await;
+}
+
+/// Checks the digests of a table that holds these rows, and that a scattered bucket can be read.
+async fn agree(bench: &Bench, table: &Table, rows: &Batch, groupings: &[Grouping]) {
+    for &grouping in groupings {
+        let of_row =
+            |row| digest::of_row(row, &table.columns, grouping).expect("values of their kinds");
         let mut expected = BTreeMap::new();
-        for (key, term) in
-            rows.rows().map(|row| digest::of_row(row, &table.columns).expect("numbers and times"))
-        {
-            let id = width.map_or(0, |width| key / i128::from(width));
-            let bucket =
-                expected.entry(id).or_insert(Bucket { id, rows: 0, sum: 0, low: key, high: key });
-            *bucket = Bucket {
-                id,
-                rows: bucket.rows + 1,
-                sum: bucket.sum + term,
-                low: bucket.low.min(key),
-                high: bucket.high.max(key),
-            };
+        for one in rows.rows().map(of_row) {
+            let it = expected.entry(one.id).or_insert(Bucket { id: one.id, ..Bucket::default() });
+            (it.rows, it.sum) = (it.rows + 1, it.sum + one.sum);
         }
-        if let Some(mut buckets) = bench
-            .snapshot(&table)
-            .await
-            .digest(&table, &table.columns, width)
-            .await
-            .expect("a digest")
-        {
-            buckets.sort_by_key(|bucket| bucket.id);
-            assert_eq!(buckets, expected.into_values().collect::<Vec<_>>());
+        let found = bench.snapshot(table).await.digest(table, &table.columns, grouping).await;
+        let Some(mut buckets) = found.expect("a digest") else { continue };
+        buckets.sort_by_key(|bucket| bucket.id);
+        assert_eq!(buckets, expected.into_values().collect::<Vec<_>>());
+
+        if let Grouping::Scattered { key, count } = grouping {
+            let ids = &[buckets[0].id, buckets[2].id];
+            let within = rows.rows().filter(|row| ids.contains(&of_row(*row).id));
+            let within = Batch::of(rows.width(), within.flat_map(Row::values));
+            let filter = Filter::Buckets { columns: &table.columns[..key], count, ids };
+            assert_eq!(bench.read(table, filter).await, sorted(&within));
         }
     }
 }

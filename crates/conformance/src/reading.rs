@@ -2,6 +2,7 @@
 
 use std::ops::Bound;
 
+use rowtide_core::digest::Grouping;
 use rowtide_core::driver::{Filter, Operation};
 use rowtide_core::schema::{Condition, Isolation, Length, Table, Type};
 use rowtide_core::value::{Batch, Value};
@@ -33,7 +34,7 @@ pub(crate) async fn conditions_hide_rows(bench: Bench) {
     for filter in [Filter::All, keys] {
         assert_eq!(bench.read(&table, filter).await, sorted(&ints([[1, 0]])));
     }
-    let digest = bench.snapshot(&table).await.digest(&table, &table.columns, None).await;
+    let digest = bench.snapshot(&table).await.digest(&table, &table.columns, Grouping::Whole).await;
     assert!(digest.expect("a digest, or none").is_none_or(|buckets| buckets[0].rows == 1));
 }
 

@@ -1,7 +1,9 @@
 //! A table that a driver designs holds the values of each logical type, and a scan returns exactly
 //! what the column's fit foretold.
 
-use rowtide_core::driver::{Filter, Operation};
+use futures::TryStreamExt;
+use rowtide_core::driver::{Filter, Operation, Scan};
+use rowtide_core::question::{Answer, Question};
 use rowtide_core::schema::{Digits, Length, Table, Type};
 use rowtide_core::value::{Batch, Timestamp, Value};
 
@@ -107,6 +109,48 @@ pub(crate) async fn values_come_back_from_a_load(bench: Bench) {
     let rows = bench.fit(&wanted, &table, &rows(2500, 0));
     assert_eq!(bench.write(&table, Operation::Load, &rows).await, 2500);
     assert_eq!(bench.read(&table, Filter::All).await, sorted(&rows));
+}
+
+/// A driver may take another way for questions than for a scan.
+pub(crate) async fn values_come_back_as_answers(bench: Bench) {
+    let wanted = table_of_every_type();
+    let table = &bench.create(&wanted).await;
+    let mut rows = rows(2000, 0);
+    for n in 1..500_u32 {
+        let scatter = n.wrapping_mul(0x9e37_79b9) >> 3;
+        let single = f32::from_bits(scatter + (1 << 29));
+        let double = f64::from_bits(u64::from(scatter + (1 << 29)) * 0x1_9e37_79b9);
+        let cells = SAMPLES.map(|sample| match sample.1 {
+            Type::Float32 => Value::Float(single.into()),
+            Type::Float64 => Value::Float(-double),
+            _ => Value::Null,
+        });
+        rows.extend([Value::Int(-i64::from(n))].into_iter().chain(cells));
+    }
+    let rows = bench.fit(&wanted, table, &rows);
+    bench.write(table, Operation::Load, &rows).await;
+
+    let all = Scan { table, columns: &table.columns, filter: Filter::All };
+    let none = Scan { filter: Filter::Ranges { column: &table.columns[0], ranges: &[] }, ..all };
+    let questions = [
+        Question::Rows(none),
+        Question::Rows(all),
+        Question::Any(none),
+        Question::Any(all),
+        Question::Rows(all),
+    ];
+    let mut found = questions.map(|_| Vec::new());
+    let mut reader = bench.snapshot(table).await;
+    let mut answers = reader.ask(&questions);
+    while let Some((at, answer)) = answers.try_next().await.expect("an answer") {
+        let Answer::Rows(rows) = answer else { panic!("{answer:?} is no answer to {at}") };
+        found[at].extend(sorted(&rows));
+    }
+    assert_eq!(found.each_ref().map(Vec::is_empty), [true, false, true, false, false]);
+    for at in [1, 4] {
+        found[at].sort();
+        assert_eq!(found[at], sorted(&rows));
+    }
 }
 
 pub(crate) async fn values_come_back_from_updates(bench: Bench) {

@@ -93,7 +93,8 @@ pub(crate) async fn repeated(width: usize, mut rows: Rows<'_>) -> Result<Option<
 }
 
 impl Diff {
-    fn new(scratch: &Scratch, key: usize) -> Self {
+    /// That of two sides which are equal.
+    pub fn new(scratch: &Scratch, key: usize) -> Self {
         let [missing, changed, extra, twins] = [(); 4].map(|()| Spool::new(scratch, key));
         Self { missing, changed, extra, twins, source_rows: 0, target_rows: 0 }
     }

@@ -10,7 +10,8 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 
 use crate::cursor::{Cursor, Gauge, Observation};
-use crate::digest::Bucket;
+use crate::digest::{Bucket, Grouping};
+use crate::question::{self, Answers, Question};
 use crate::schema::{Catalog, Column, ForeignKey, Index, Table, TableName, Type};
 use crate::template::Command;
 use crate::track::Tracker;
@@ -101,6 +102,15 @@ pub enum Filter<'a> {
         /// At most [`MAX_RANGES`] ranges that do not overlap.
         ranges: &'a [Range<'a>],
     },
+    /// Rows in some buckets of a [`Grouping::Scattered`]. Asked only of a driver that has summed them.
+    Buckets {
+        /// The columns of the key.
+        columns: &'a [Column],
+        /// The grouping's divisor.
+        count: i64,
+        /// At most a thousand.
+        ids: &'a [i128],
+    },
     /// Rows whose `columns` equal one of the `keys`, as the database compares them.
     Keys {
         /// The columns.
@@ -145,13 +155,13 @@ pub trait Reader: Send {
     /// Rising values of `column` that cut the table into pieces of roughly `rows` rows.
     async fn split(&mut self, table: &Table, column: &Column, rows: u64) -> Result<Batch>;
 
-    /// Sums [`crate::digest::term`] over the table on the server: in one bucket, or in one for each
-    /// quotient of the first column and `width`. A driver may decline with `None`.
+    /// Sums [`crate::digest::term`] over each bucket that has rows, on the server. Each column has a
+    /// [`crate::digest::Kind`]. A driver may decline with `None`.
     async fn digest(
         &mut self,
         table: &Table,
         columns: &[Column],
-        width: Option<i64>,
+        grouping: Grouping,
     ) -> Result<Option<Vec<Bucket>>>;
 
     /// For each second within `spans` in which `stamp` has rows: that second, counted from 1970, and
@@ -163,6 +173,12 @@ pub trait Reader: Send {
         stamp: &Column,
         spans: &[Span],
     ) -> Result<Vec<(i64, u64)>>;
+
+    /// Answers the questions in their order. A driver that has a network before it should send them
+    /// all at once.
+    fn ask<'a>(&'a mut self, questions: &'a [Question<'a>]) -> Answers<'a> {
+        question::one_by_one(self, questions)
+    }
 
     /// Finds one number. Only a `sequence` cursor needs it: without it, such a table is compared.
     async fn measure(&mut self, table: &Table, measure: Measure<'_>) -> Result<Option<i64>>;
@@ -234,6 +250,8 @@ pub struct Design {
     pub table: Table,
     /// Whether a large load is faster if the primary key is added afterwards.
     pub key_after_load: bool,
+    /// Whether a small load is faster with [`Alteration::CreateIndexed`].
+    pub indexes_before_load: bool,
     /// Where it falls short of what was wanted.
     pub notes: Vec<String>,
 }
@@ -244,6 +262,8 @@ pub enum Alteration<'a> {
     /// Creates the table with its columns and primary key, and nothing that could refuse a row of a
     /// load in progress.
     Create(&'a Table),
+    /// The same, with some of its indexes that are not unique. Only where the [`Design`] asks for it.
+    CreateIndexed(&'a Table, &'a [Index]),
     /// Adds the primary key to a table that was created without it.
     AddKey(&'a Table),
     /// Adds an index or a unique constraint.

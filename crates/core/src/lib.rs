@@ -7,6 +7,7 @@ pub mod cursor;
 pub mod digest;
 pub mod driver;
 pub mod options;
+pub mod question;
 pub mod schema;
 pub mod template;
 pub mod track;

@@ -138,6 +138,9 @@ impl Mapping {
 
     /// The rows as the target will hold them. A value that it cannot hold is an error.
     pub fn project(&self, rows: &Batch) -> Result<Batch> {
+        if let Some(all) = self.project_by_columns(rows) {
+            return Ok(all);
+        }
         let mut out = rows.sized_alike();
         let mut scratch = String::new();
         for row in rows.rows() {
@@ -151,6 +154,9 @@ impl Mapping {
 
     /// The same, but a value that the target cannot hold stays as it is, and so equals none there.
     pub fn project_for_diff(&self, rows: &Batch) -> Batch {
+        if let Some(all) = self.project_by_columns(rows) {
+            return all;
+        }
         let mut out = rows.sized_alike();
         let mut scratch = String::new();
         for row in rows.rows() {
@@ -165,6 +171,9 @@ impl Mapping {
 
     /// The rows that the target can hold, as it would hold them. No other can be found there.
     pub fn project_for_lookup(&self, rows: &Batch) -> Batch {
+        if let Some(all) = self.project_by_columns(rows) {
+            return all;
+        }
         let mut out = rows.sized_alike();
         for row in rows.rows() {
             if let Ok(one) = self.project(&Batch::of(rows.width(), row.values())) {
@@ -182,6 +191,20 @@ impl Mapping {
         let origins = origins.into_iter().map(|at| target[at].clone()).collect();
         let back = Self::new(origins, source.to_vec(), Some(self.key), holder);
         back.project_for_lookup(&companion::rejoin(source, target, keys))
+    }
+
+    /// The quick way, for rows in which each value fits as it is.
+    fn project_by_columns(&self, rows: &Batch) -> Option<Batch> {
+        let mut out = rows.sized_alike();
+        for (at, feed) in self.feeds[..rows.width()].iter().enumerate() {
+            match feed {
+                Feed::Fit(fit) => {
+                    fit.fit_column(rows, at, self.target[at].nullable, &mut out).then_some(())?
+                }
+                Feed::Constant(value) => out.extend(value.values().cycle().take(rows.len())),
+            }
+        }
+        Some(out.by_rows())
     }
 
     #[inline]

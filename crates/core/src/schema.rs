@@ -345,6 +345,7 @@ impl Type {
     pub const TEXT: Self = Self::Text(Length::Unbounded);
 
     /// The least and the greatest value of an integer type.
+    #[inline]
     pub fn range(self) -> Option<(i128, i128)> {
         match self {
             Self::Int { bits, signed: true } => Some((-(1 << (bits - 1)), (1 << (bits - 1)) - 1)),

@@ -103,11 +103,6 @@ impl Spool {
         self.rows == 0
     }
 
-    /// The bytes that it takes up, roughly.
-    pub(crate) fn size(&self) -> usize {
-        self.stored.iter().map(|extent| extent.length).sum()
-    }
-
     pub(crate) fn push<'a>(&mut self, row: impl IntoIterator<Item = Value<'a>>) -> Result<()> {
         row.into_iter().for_each(|value| value.encode(&mut self.tail));
         self.push_encoded(&[])

@@ -69,7 +69,7 @@ pub fn design(
         }
         column.default = kept;
     }
-    Design { table, key_after_load: false, notes }
+    Design { table, key_after_load: false, indexes_before_load: false, notes }
 }
 
 fn literal(engine: &impl Engine, from: &Column, to: &Column, text: &str) -> Option<String> {
@@ -152,14 +152,25 @@ pub fn definition(style: &impl Style, column: &Column) -> String {
     [declaration(style, column)].into_iter().chain(options).join(" ")
 }
 
-fn create_table(style: &impl Style, table: &Table) -> String {
+fn index_columns(style: &impl Style, table: &Table, index: &Index) -> String {
+    index.columns.iter().map(|name| style.index_column(table, name)).join(", ")
+}
+
+fn create_table(style: &impl Style, table: &Table, indexes: &[Index]) -> String {
+    let index = |it: &Index| {
+        format!("INDEX {} ({})", style.quote(&it.name), index_columns(style, table, it))
+    };
     let columns = table.columns.iter().map(|column| definition(style, column));
     let key = (!table.primary_key.is_empty())
         .then(|| format!("PRIMARY KEY ({})", style.list(&table.primary_key)));
     format!(
         "CREATE TABLE {} (\n  {}\n)",
         style.table(&table.name),
-        columns.chain(key).chain(style.inline_index(table)).join(",\n  ")
+        columns
+            .chain(key)
+            .chain(style.inline_index(table))
+            .chain(indexes.iter().map(index))
+            .join(",\n  ")
     )
 }
 
@@ -187,7 +198,8 @@ pub fn statement(style: &impl Style, alteration: Alteration<'_>) -> Option<Strin
         |table: &Table, how: String| format!("ALTER TABLE {} {how}", style.table(&table.name));
     let add = |table, what: String| alter(table, format!("ADD {what}"));
     Some(match alteration {
-        Alteration::Create(table) => create_table(style, table),
+        Alteration::Create(table) => create_table(style, table, &[]),
+        Alteration::CreateIndexed(table, indexes) => create_table(style, table, indexes),
         Alteration::AddKey(table) => {
             add(table, format!("PRIMARY KEY ({})", style.list(&table.primary_key)))
         }
@@ -196,7 +208,7 @@ pub fn statement(style: &impl Style, alteration: Alteration<'_>) -> Option<Strin
             if index.unique { "UNIQUE " } else { "" },
             style.quote(&index.name),
             style.table(&table.name),
-            index.columns.iter().map(|name| style.index_column(table, name)).join(", "),
+            index_columns(style, table, index),
             style.index_options(table, index),
         ),
         Alteration::AddForeignKey(table, key) => {

@@ -170,10 +170,11 @@ pub trait Dialect: Send + Sync {
         position.to_string()
     }
 
-    /// A condition that a row's position is at or above `from`.
+    /// A condition that a row's position is at or above `from`. Without a bound value, it can be sent
+    /// together with other queries.
     fn at_or_above(&self, gauge: &Gauge, from: i64, statement: &mut Statement) -> String;
 
-    /// A timestamp column as microseconds since 1970. NULL stays NULL, and any other value that is no
+    /// A column of dates or timestamps as microseconds since 1970. NULL stays NULL, and any other value that is no
     /// point in time is [`rowtide_core::digest::ODD`].
     fn micros(&self, column: &Column) -> String;
 
@@ -192,6 +193,12 @@ pub trait Dialect: Send + Sync {
 
     /// Whether the server's arithmetic can be trusted with digests.
     fn has_digests(&self) -> bool;
+
+    /// The first seven bytes of a SHA-256 as a 64-bit integer, for a column of
+    /// [`rowtide_core::digest::Kind::Text`] or `Bytes`. NULL stays NULL. `None` if the server has no way.
+    fn hash(&self, _column: &Column) -> Option<String> {
+        None
+    }
 
     /// A value that is equal for two rows just if they hold exactly the same values, NULLs included.
     /// Each column comes with the expression that names it.

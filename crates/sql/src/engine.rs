@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
 use rowtide_core::cursor::{Cursor, Observation};
 use rowtide_core::driver::{Alteration, Design, Lock, Rows, collect};
 use rowtide_core::schema::{Catalog, Column, Table, TableName, Type};
@@ -13,6 +15,12 @@ use rowtide_core::{Error, Result};
 
 use crate::tracking::Recorder;
 use crate::{Dialect, Pool, Quoted, Statement, Watch};
+
+/// The text of a query, and the columns of its result.
+pub type Query<'a> = (&'a str, &'a [Column]);
+
+/// The rows of several queries.
+pub type Results<'a> = BoxStream<'a, Result<(usize, Batch)>>;
 
 /// One connection of a client library. Dropping it rolls back.
 #[async_trait]
@@ -45,10 +53,25 @@ pub trait Connection: Send + 'static {
     /// Runs a query whose result has these columns.
     fn query<'a>(&'a mut self, statement: Statement, columns: &'a [Column]) -> Rows<'a>;
 
+    /// Runs queries that have no values in their order, in one round trip if the client can. Each batch
+    /// comes with the place of its query.
+    fn query_all<'a>(&'a mut self, queries: &'a [Query<'a>]) -> Results<'a> {
+        Box::pin(async_stream::try_stream! {
+            for (at, (sql, columns)) in queries.iter().enumerate() {
+                let mut rows = self.query(Statement::new(*sql), columns);
+                while let Some(batch) = rows.try_next().await? {
+                    yield (at, batch);
+                }
+            }
+        })
+    }
+
     /// Runs a query whose result is short and has columns of these types.
     async fn fetch(&mut self, statement: Statement, types: &[Type]) -> Result<Batch> {
-        let columns: Vec<_> = types.iter().map(|ty| Column::new("", *ty)).collect();
-        collect(types.len(), self.query(statement, &columns)).await
+        if statement.parameters.is_empty() && !statement.repeats {
+            return fetch_all(self, [(&statement.sql, types)]).await.map(|[rows]| rows);
+        }
+        collect(types.len(), self.query(statement, &unnamed(types))).await
     }
 
     /// Runs a query for one whole number. `None` if it has no row, or selects NULL.
@@ -58,6 +81,25 @@ pub trait Connection: Send + 'static {
 
     /// Inserts rows through the engine's bulk path, and returns how many.
     async fn insert(&mut self, table: &Quoted, columns: &[Column], rows: Rows<'_>) -> Result<u64>;
+}
+
+/// Runs queries whose results are short and have columns of these types, all at once.
+pub async fn fetch_all<const N: usize>(
+    connection: &mut (impl Connection + ?Sized),
+    queries: [(&str, &[Type]); N],
+) -> Result<[Batch; N]> {
+    let columns = queries.map(|(_, types)| unnamed(types));
+    let queries: [Query<'_>; N] = std::array::from_fn(|at| (queries[at].0, &*columns[at]));
+    let mut all = queries.map(|(_, columns)| Batch::new(columns.len()));
+    let mut results = connection.query_all(&queries);
+    while let Some((at, rows)) = results.try_next().await? {
+        all[at].extend(rows.values());
+    }
+    Ok(all)
+}
+
+fn unnamed(types: &[Type]) -> Vec<Column> {
+    types.iter().map(|ty| Column::new("", *ty)).collect()
 }
 
 /// One database of an engine. Methods that [`rowtide_core::driver`] has too mean the same here.
@@ -75,7 +117,7 @@ pub trait Engine: Dialect + Sized + 'static {
     /// Lists the tables and views.
     async fn describe(&self, pool: &Pool<Self>) -> Result<Catalog>;
 
-    /// The version of each table now, or an empty one if it is gone.
+    /// The version that each of at most 400 tables has now, or an empty one if it is gone.
     async fn versions(
         &self,
         connection: &mut dyn Connection,
@@ -138,4 +180,9 @@ pub fn unreadable(batch: &Batch, columns: &[Column], why: impl Display) -> Error
         .unwrap_or_default();
     Error::refused(format!("{row}column \"{}\" cannot be read: {why}", columns[at].name))
         .with_hint("correct the value in that row")
+}
+
+/// The error for a server that has answered fewer queries than it was sent.
+pub fn missing_result() -> Error {
+    Error::failed("the server left a query unanswered")
 }

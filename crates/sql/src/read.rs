@@ -5,13 +5,12 @@ use std::ops::Bound;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use rowtide_core::cursor::Gauge;
-use rowtide_core::digest::{self, Bucket, DIVIDEND, FACTORS, P, Q, SEED, SHIFT};
 use rowtide_core::driver::{Filter, Range, Rows, Scan, Span};
 use rowtide_core::schema::{Column, Condition, Table, Type};
 use rowtide_core::value::{Batch, Row, Value};
 use rowtide_core::{Error, Result};
 
-use crate::{Connection, Dialect, Statement};
+use crate::{Connection, Dialect, Statement, sums};
 
 /// The most values in one lookup: within every engine's limits, and below the number at which
 /// MariaDB stops using the index.
@@ -22,7 +21,33 @@ pub(crate) fn scan<'a>(
     connection: &'a mut dyn Connection,
     scan: Scan<'a>,
 ) -> Rows<'a> {
-    let columns = scan.columns.iter().map(|column| dialect.read(column)).join(", ");
+    let statement = select(dialect, scan);
+    match scan.filter {
+        Filter::Keys { .. } => look_up(dialect, connection, scan, statement, ""),
+        _ => connection.query(statement, scan.columns),
+    }
+}
+
+/// The query of a scan. For one by keys, it lacks its conditions.
+pub(crate) fn select(dialect: &dyn Dialect, scan: Scan<'_>) -> Statement {
+    let columns = &scan.columns.iter().map(|column| dialect.read(column)).join(", ");
+    let (mut statement, from) = rows(dialect, scan);
+    statement.sql = match scan.filter {
+        Filter::One => dialect.one_row(columns, &from, None, 0),
+        Filter::Ambiguous => {
+            let names = scan.columns.iter().map(|column| dialect.quote(&column.name)).collect_vec();
+            let list = names.iter().join(", ");
+            let odd = any(names.iter().map(|name| format!("COUNT({name}) <> 1")));
+            let groups = format!("(SELECT {list} FROM {from} GROUP BY {list} HAVING {odd}) AS t");
+            dialect.one_row(columns, &groups, None, 0)
+        }
+        _ => format!("SELECT {columns} FROM {from}"),
+    };
+    statement
+}
+
+/// What follows the word FROM in that query, and a statement that has its values.
+pub(crate) fn rows(dialect: &dyn Dialect, scan: Scan<'_>) -> (Statement, String) {
     let mut statement = Statement::new("");
     let from = match (&scan.table.query, scan.filter) {
         (Some(query), _) => {
@@ -40,24 +65,17 @@ pub(crate) fn scan<'a>(
         Filter::Ranges { column, ranges } => {
             Some(any(ranges.iter().map(|range| in_range(dialect, column, range, &mut statement))))
         }
-        Filter::Keys { .. } => {
-            statement.sql = format!("SELECT {columns} FROM {from}");
-            return look_up(dialect, connection, scan, statement, "");
+        Filter::Buckets { columns, count, ids } => {
+            let bucket = sums::scatter(dialect, columns, count);
+            Some(any(bucket
+                .filter(|_| !ids.is_empty())
+                .map(|it| format!("{it} IN ({})", ids.iter().join(", ")))
+                .into_iter()))
         }
+        Filter::Keys { .. } => return (statement, from),
     };
     let from = from + &only(dialect, scan.table, condition, &mut statement);
-    statement.sql = match scan.filter {
-        Filter::One => dialect.one_row(&columns, &from, None, 0),
-        Filter::Ambiguous => {
-            let names = scan.columns.iter().map(|column| dialect.quote(&column.name)).collect_vec();
-            let list = names.iter().join(", ");
-            let odd = any(names.iter().map(|name| format!("COUNT({name}) <> 1")));
-            let groups = format!("(SELECT {list} FROM {from} GROUP BY {list} HAVING {odd}) AS t");
-            dialect.one_row(&columns, &groups, None, 0)
-        }
-        _ => format!("SELECT {columns} FROM {from}"),
-    };
-    connection.query(statement, scan.columns)
+    (statement, from)
 }
 
 pub(crate) fn lock_rows<'a>(
@@ -157,7 +175,7 @@ pub(crate) fn key_conditions<'a>(
     })
 }
 
-fn any(mut conditions: impl Iterator<Item = String>) -> String {
+pub(crate) fn any(mut conditions: impl Iterator<Item = String>) -> String {
     Some(conditions.join(" OR ")).filter(|all| !all.is_empty()).unwrap_or_else(|| "1 = 0".into())
 }
 
@@ -258,93 +276,4 @@ pub(crate) async fn split(
         cuts.push(cut);
     }
     Ok(cuts)
-}
-
-pub(crate) async fn digest(
-    dialect: &dyn Dialect,
-    connection: &mut dyn Connection,
-    table: &Table,
-    columns: &[Column],
-    width: Option<i64>,
-) -> Result<Vec<Bucket>> {
-    let fold = |(column, (a, b)): (&Column, (i64, i64))| {
-        let is_integer = digest::is_integer(column.ty);
-        let mut value = if is_integer { dialect.number(column) } else { dialect.micros(column) };
-        if column.nullable {
-            value = format!("COALESCE({value}, {})", digest::NULL);
-        }
-        let [by_p, by_q] = [P, Q].map(|modulus| dialect.bigint(&format!("{value} % {modulus}")));
-        format!("({by_p} * {a} + {by_q} * {b}) % {P}")
-    };
-    let folded = columns.iter().zip(FACTORS).map(fold).join(" + ");
-    let [dividend, shift] = [DIVIDEND, SHIFT].map(|number| dialect.bigint(&number.to_string()));
-    let term = format!("{dividend} % (({folded} + {SEED}) % {P} + {shift})");
-    let key = dialect.number(&columns[0]);
-    let bucket = width.map(|width| dialect.quotient(&key, Some(&columns[0]), width));
-    let selected = [
-        bucket.clone().unwrap_or("0".into()),
-        // COUNT(*) needs the right to read every column on some engines.
-        format!("COUNT({key})"),
-        format!("SUM({term})"),
-        format!("MIN({key})"),
-        format!("MAX({key})"),
-    ];
-    let mut statement = Statement::new("");
-    let only = only(dialect, table, None, &mut statement);
-    statement.sql = format!("FROM {}{only}", dialect.rows_of(table));
-    let buckets = totals(connection, selected, statement, bucket).await?;
-    Ok(buckets
-        .into_iter()
-        .map(|[id, rows, sum, low, high]| Bucket { id, rows, sum, low, high })
-        .collect())
-}
-
-pub(crate) async fn checksums(
-    dialect: &dyn Dialect,
-    connection: &mut dyn Connection,
-    table: &Table,
-    columns: &[Column],
-    stamp: &Column,
-    spans: &[Span],
-) -> Result<Vec<(i64, u64)>> {
-    let gauge = Gauge::Stamp(stamp.clone());
-    let mut statement = Statement::new("");
-    let within = any(spans.iter().map(|span| in_span(dialect, &gauge, span, &mut statement)));
-    let only = only(dialect, table, Some(within), &mut statement);
-    statement.sql = format!("FROM {}{only}", dialect.rows_of(table));
-    let named = columns
-        .iter()
-        .map(|column| (dialect.quote(&column.name).to_string(), column))
-        .collect_vec();
-    let second = dialect.quotient(&dialect.micros(stamp), None, 1_000_000);
-    let selected =
-        [second.clone(), format!("SUM({})", dialect.checksum(&dialect.fingerprint(&named)))];
-    let sums = totals(connection, selected, statement, Some(second)).await?;
-    let narrow = |[second, sum]: [i128; 2]| {
-        Some((second.try_into().ok()?, sum.rem_euclid(1 << 48).try_into().ok()?))
-    };
-    Ok(sums.into_iter().filter_map(narrow).collect())
-}
-
-/// Selects whole numbers of any size. `from` is the statement from the word FROM on. The one row of
-/// NULLs that an empty table yields is left out.
-async fn totals<const N: usize>(
-    connection: &mut dyn Connection,
-    selected: [String; N],
-    mut from: Statement,
-    group: Option<String>,
-) -> Result<Vec<[i128; N]>> {
-    let selected =
-        selected.iter().map(|number| format!("CAST({number} AS DECIMAL(38, 0))")).join(", ");
-    let group = group.map(|group| format!(" GROUP BY {group}")).unwrap_or_default();
-    from.sql = format!("SELECT {selected} {}{group}", from.sql);
-    let rows = connection.fetch(from, &[Type::Decimal(None); N]).await?;
-    let numbers =
-        |row: Row<'_>| row.values().filter_map(|value| value.as_integer()).collect_array();
-    let filled = rows.rows().filter(|row| !row.values().any(|value| value.is_null()));
-    filled
-        .map(|row| {
-            numbers(row).ok_or_else(|| Error::failed("the server's sum is not a whole number"))
-        })
-        .collect()
 }

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rowtide_core::digest::Bucket;
+use rowtide_core::digest::{Bucket, Grouping};
 use rowtide_core::driver::{Measure, Reader, Rows, Scan, Span, Write, Writer};
+use rowtide_core::question::{Answers, Question};
 use rowtide_core::schema::{Column, ForeignKey, Table, TableName};
 use rowtide_core::template::Command;
 use rowtide_core::value::{Batch, Value};
 use rowtide_core::{ErrorKind, Result};
 
-use crate::{Connection, Deferral, Engine, Pool, Statement, Watched, read, write};
+use crate::{Connection, Deferral, Engine, Pool, Statement, Watched, questions, read, sums, write};
+
+const VERSIONS_AT_ONCE: usize = 400;
 
 pub(crate) struct Session<E: Engine> {
     pool: Arc<Pool<E>>,
@@ -59,14 +62,12 @@ impl<E: Engine> Reader for Session<E> {
         &mut self,
         table: &Table,
         columns: &[Column],
-        width: Option<i64>,
+        grouping: Grouping,
     ) -> Result<Option<Vec<Bucket>>> {
-        if !self.pool.engine.has_digests() {
+        let Some(statement) = sums::digest(&*self.pool.engine, table, columns, grouping) else {
             return Ok(None);
-        }
-        read::digest(&*self.pool.engine, &mut self.connection, table, columns, width)
-            .await
-            .map(Some)
+        };
+        sums::buckets(&self.connection.fetch(statement, &sums::TOTALS).await?).map(Some)
     }
 
     async fn checksums(
@@ -76,8 +77,12 @@ impl<E: Engine> Reader for Session<E> {
         stamp: &Column,
         spans: &[Span],
     ) -> Result<Vec<(i64, u64)>> {
-        read::checksums(&*self.pool.engine, &mut self.connection, table, columns, stamp, spans)
-            .await
+        let statement = sums::checksums(&*self.pool.engine, table, columns, stamp, spans);
+        sums::seconds(&self.connection.fetch(statement, &sums::TOTALS[..2]).await?)
+    }
+
+    fn ask<'a>(&'a mut self, questions: &'a [Question<'a>]) -> Answers<'a> {
+        questions::ask(&*self.pool.engine, &mut self.connection, questions)
     }
 
     async fn measure(&mut self, table: &Table, measure: Measure<'_>) -> Result<Option<i64>> {
@@ -85,7 +90,11 @@ impl<E: Engine> Reader for Session<E> {
     }
 
     async fn versions(&mut self, tables: &[&Table]) -> Result<Vec<String>> {
-        self.pool.engine.versions(&mut self.connection, tables).await
+        let mut versions = Vec::new();
+        for tables in tables.chunks(VERSIONS_AT_ONCE) {
+            versions.extend(self.pool.engine.versions(&mut self.connection, tables).await?);
+        }
+        Ok(versions)
     }
 
     async fn fork(&mut self) -> Result<Option<Box<dyn Reader>>> {

@@ -1,6 +1,7 @@
 //! SQL text with its bound values.
 
-use rowtide_core::schema::Column;
+use itertools::Itertools;
+use rowtide_core::schema::{Column, Type};
 use rowtide_core::template::BoundSql;
 use rowtide_core::value::{Batch, Value};
 
@@ -40,6 +41,16 @@ impl Statement {
     ) -> String {
         self.parameters.push(value);
         dialect.placeholder(self.parameters.len(), column)
+    }
+
+    /// Binds texts, and returns their placeholders with commas between them.
+    pub fn bind_texts<'a>(
+        &mut self,
+        dialect: &dyn Dialect,
+        texts: impl IntoIterator<Item = &'a str>,
+    ) -> String {
+        let column = Column::new("", Type::TEXT);
+        texts.into_iter().map(|text| self.bind(dialect, &column, Value::Text(text))).join(", ")
     }
 
     /// Binds the values of the user's SQL, and returns its text.

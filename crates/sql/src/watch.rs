@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
+use futures::stream::BoxStream;
 use rowtide_core::driver::Rows;
 use rowtide_core::schema::{Column, Type};
 use rowtide_core::value::Batch;
 use rowtide_core::{Error, Result};
 use tokio::time::{sleep, timeout};
 
-use crate::{Connection, Engine, Quoted, Statement};
+use crate::{Connection, Engine, Query, Quoted, Results, Statement};
 
 /// How an engine's connections are watched.
 #[derive(Debug, Clone, Copy)]
@@ -85,6 +86,17 @@ impl<E: Engine> Guard<E> {
         self.over(&AtomicU64::new(0), work).await
     }
 
+    fn over_each<'a, T: Send + 'a>(
+        &'a mut self,
+        mut items: BoxStream<'a, Result<T>>,
+    ) -> BoxStream<'a, Result<T>> {
+        Box::pin(async_stream::try_stream! {
+            while let Some(item) = self.over_one(async { items.next().await.transpose() }).await? {
+                yield item;
+            }
+        })
+    }
+
     /// Returns once the server has twice in a row been found idle or out of reach, or has been full
     /// for thirty times as long.
     async fn stall(&self, steps: &AtomicU64) {
@@ -141,12 +153,11 @@ impl<E: Engine> Connection for Watched<E> {
     }
 
     fn query<'a>(&'a mut self, statement: Statement, columns: &'a [Column]) -> Rows<'a> {
-        Box::pin(async_stream::try_stream! {
-            let mut rows = self.connection.query(statement, columns);
-            while let Some(batch) = self.guard.over_one(async { rows.next().await.transpose() }).await? {
-                yield batch;
-            }
-        })
+        self.guard.over_each(self.connection.query(statement, columns))
+    }
+
+    fn query_all<'a>(&'a mut self, queries: &'a [Query<'a>]) -> Results<'a> {
+        self.guard.over_each(self.connection.query_all(queries))
     }
 
     async fn insert(&mut self, table: &Quoted, columns: &[Column], rows: Rows<'_>) -> Result<u64> {

@@ -128,7 +128,7 @@ pub(crate) async fn describe(engine: &Mssql, pool: &Pool<Mssql>) -> Result<Catal
     for row in listed.rows() {
         let (schema, name) = (text(row, 2), text(row, 3));
         let table = Table {
-            name: engine.name(&TableName { schema: Some(schema.into()), name: name.into() }),
+            name: self::name(engine, row),
             engine: ENGINE,
             identity: format!("mssql:{}/{schema}/{name}", engine.identity),
             version: version(&history, row),
@@ -202,6 +202,10 @@ async fn history(connection: &mut dyn Connection) -> Result<String> {
     Ok(fork.values().chain(created.values()).join("/"))
 }
 
+fn name(engine: &Mssql, table: Row<'_>) -> TableName {
+    engine.name(&TableName { schema: Some(text(table, 2).into()), name: text(table, 3).into() })
+}
+
 fn version(history: &str, table: Row<'_>) -> String {
     format!("{history}|{}/{}", table.get(0), table.get(1))
 }
@@ -213,14 +217,17 @@ pub(crate) async fn versions(
     tables: &[&Table],
 ) -> Result<Vec<String>> {
     let history = engine.history.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    let mut versions = Vec::new();
-    for table in tables {
-        let statement = Statement::new(tables_query("o.object_id = OBJECT_ID(@P1)"))
-            .with(Value::Text(&engine.table(&table.name).to_string()));
-        let found = connection.fetch(statement, &[Type::Any; 5]).await?;
-        versions.push(found.rows().map(|row| version(&history, row)).collect());
-    }
-    Ok(versions)
+    let mut statement = Statement::new("");
+    let mut id = |table: &&Table| {
+        statement.parameters.push(Value::Text(&engine.table(&table.name).to_string()));
+        format!("OBJECT_ID(@P{})", statement.parameters.len())
+    };
+    let ids = tables.iter().map(&mut id).join(", ");
+    statement.sql = tables_query(&format!("o.object_id IN ({ids})"));
+    let found = connection.fetch(statement, &[Type::Any; 5]).await?;
+    let found: HashMap<_, _> = found.rows().map(|row| (name(engine, row), row)).collect();
+    let version = |table: &&Table| found.get(&table.name).map(|row| version(&history, *row));
+    Ok(tables.iter().map(|table| version(table).unwrap_or_default()).collect())
 }
 
 fn column(row: Row<'_>, may_be_masked: bool) -> Column {

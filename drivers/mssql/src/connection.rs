@@ -10,7 +10,7 @@ use rowtide_core::driver::Rows;
 use rowtide_core::schema::{Column, Upkeep};
 use rowtide_core::value::{Batch, Row, Value};
 use rowtide_core::{Error, Result};
-use rowtide_sql::{Connection, Quoted, Statement, unreadable};
+use rowtide_sql::{Connection, Quoted, Results, Statement, missing_result, unreadable};
 use tiberius::{Query, QueryStream, SqlBulkCopyOption, TokenRow};
 
 use crate::connect::{Client, Connector};
@@ -154,6 +154,20 @@ impl MssqlConnection {
     }
 }
 
+#[inline]
+fn push(
+    row: &tiberius::Row,
+    columns: &[Column],
+    scratch: &mut String,
+    batch: &mut Batch,
+) -> Result<()> {
+    for (_, data) in row.cells() {
+        let value = wire::decode(data, scratch);
+        batch.push(value.ok_or_else(|| unreadable(batch, columns, "its type has changed"))?);
+    }
+    Ok(())
+}
+
 /// `VALUES (…), (…)`, with each parameter cast for its column.
 fn values<'a>(
     columns: &[Column],
@@ -198,12 +212,7 @@ impl Connection for MssqlConnection {
                     Ok(Some(row)) => row,
                     ended => break ended.err(),
                 };
-                for (_, data) in row.cells() {
-                    match wire::decode(data, &mut scratch) {
-                        Some(value) => batch.push(value),
-                        None => Err(unreadable(&batch, columns, "its type has changed"))?,
-                    }
-                }
+                push(&row, columns, &mut scratch, &mut batch)?;
                 count += 1;
                 if batch.is_full() {
                     yield batch.take();
@@ -217,6 +226,35 @@ impl Connection for MssqlConnection {
                 Some(cause) => Err(error(cause))?,
                 None if batch.is_empty() => {}
                 None => yield batch,
+            }
+        })
+    }
+
+    fn query_all<'a>(&'a mut self, queries: &'a [rowtide_sql::Query<'a>]) -> Results<'a> {
+        if let [(sql, columns)] = queries {
+            return self.query(Statement::new(*sql), columns).map_ok(|rows| (0, rows)).boxed();
+        }
+        Box::pin(async_stream::try_stream! {
+            let statement = Statement::new(queries.iter().map(|(sql, _)| sql).join(";\n"));
+            let (mut items, mut scratch) = (send(&mut self.client, &statement).await?, String::new());
+            let (mut begun, mut batch) = (0, Batch::new(1));
+            while let Some(item) = items.try_next().await.map_err(error)? {
+                if !batch.is_empty() && (batch.is_full() || item.as_row().is_none()) {
+                    yield (begun - 1, batch.take());
+                }
+                match item.as_row() {
+                    Some(row) => push(row, queries[begun - 1].1, &mut scratch, &mut batch)?,
+                    None => {
+                        batch = Batch::new(queries.get(begun).ok_or_else(missing_result)?.1.len());
+                        begun += 1;
+                    }
+                }
+            }
+            if begun < queries.len() {
+                Err(missing_result())?;
+            }
+            if !batch.is_empty() {
+                yield (begun - 1, batch);
             }
         })
     }

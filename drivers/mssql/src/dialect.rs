@@ -11,7 +11,7 @@ use rowtide_sql::{Deferral, Dialect, Quoted, Reseed, Statement};
 
 use crate::connection::{self, STAGE};
 use crate::design::literal;
-use crate::engine::{Mssql, OWN_SCHEMA};
+use crate::engine::{Mssql, OWN_SCHEMA, UTF8};
 use crate::types;
 
 impl Dialect for Mssql {
@@ -101,11 +101,11 @@ impl Dialect for Mssql {
     }
 
     /// The bound is not cast to the column's type, which would round it.
-    fn at_or_above(&self, gauge: &Gauge, from: i64, statement: &mut Statement) -> String {
+    fn at_or_above(&self, gauge: &Gauge, from: i64, _: &mut Statement) -> String {
         match gauge {
             Gauge::Stamp(column) => {
-                statement.parameters.push(Value::Timestamp(Timestamp::from_micros(from)));
-                format!("{} >= @P{}", self.quote(&column.name), statement.parameters.len())
+                let from = Value::Timestamp(Timestamp::from_micros(from));
+                format!("{} >= CAST('{from}' AS datetime2)", self.quote(&column.name))
             }
             Gauge::Counter(column) => {
                 format!("{} >= {}", self.quote(&column.name), self.position(column, from))
@@ -135,6 +135,27 @@ impl Dialect for Mssql {
 
     fn has_digests(&self) -> bool {
         true
+    }
+
+    /// A cast to `binary` keeps the first bytes, and one to `bigint` puts zeros before them.
+    fn hash(&self, column: &Column) -> Option<String> {
+        let value = self.read(column);
+        let bytes = match column.ty {
+            Type::Uuid => format!("LOWER(CAST({value} AS char(36)))"),
+            Type::Text(length) if self.has_utf8 => {
+                let most = length.limit().map(|units| units.saturating_mul(3));
+                format!(
+                    "CAST({value} COLLATE {UTF8} AS {})",
+                    types::sized("varchar", most, types::MAX_BYTES)
+                )
+            }
+            Type::Bytes(length) => format!(
+                "CAST({value} AS {})",
+                types::sized("varbinary", length.limit(), types::MAX_BYTES)
+            ),
+            _ => return None,
+        };
+        Some(format!("CAST(CAST(HASHBYTES('SHA2_256', {bytes}) AS binary(7)) AS bigint)"))
     }
 
     /// Text is hashed apart, so that no collation, padding or length limit comes into it.

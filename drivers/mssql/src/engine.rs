@@ -33,6 +33,9 @@ const DATABASE: &str = "
            CAST(DATABASEPROPERTYEX(name, 'Updateability') AS nvarchar(128))
     FROM sys.databases WHERE name = DB_NAME()";
 
+/// SQL Server has it from 2019 on.
+pub(crate) const UTF8: &str = "Latin1_General_100_BIN2_UTF8";
+
 const COUNTER: &str = "MIN_ACTIVE_ROWVERSION(), @@DBTS";
 
 pub(crate) struct Mssql {
@@ -46,6 +49,8 @@ pub(crate) struct Mssql {
     /// Whether the server tells its lowest uncommitted rowversion. A secondary replica cannot be
     /// trusted to know the primary's.
     pub has_counter: bool,
+    /// Whether a cast under [`UTF8`] has been seen to yield it.
+    pub has_utf8: bool,
 }
 
 impl Mssql {
@@ -55,6 +60,8 @@ impl Mssql {
         let url = &connector.settings.url;
         let database = answered(url, fetch(&mut first, DATABASE, 5)).await?;
         let counter = answered(url, probe(&mut first, &format!("SELECT {COUNTER}"), 2)).await?;
+        let euro = format!("SELECT CAST(CAST(N'€' COLLATE {UTF8} AS varchar(8)) AS varbinary(8))");
+        let euro = answered(url, probe(&mut first, &euro, 1)).await?;
         let database = database
             .rows()
             .next()
@@ -70,6 +77,7 @@ impl Mssql {
             history: Mutex::default(),
             has_snapshots: database.int(3) == Some(1),
             has_counter: database.text(4) == Some("READ_WRITE") && !counter.is_empty(),
+            has_utf8: euro.values().eq([Value::Bytes("€".as_bytes())]),
         };
         Ok(Database::new(engine, Some(first)))
     }

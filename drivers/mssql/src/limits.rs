@@ -130,6 +130,7 @@ impl Limits {
 }
 
 impl Fit for Limits {
+    #[inline(always)]
     fn fit(&self, value: Value<'_>, scratch: &mut String, out: &mut Batch) -> Result<(), Misfit> {
         let value = self.coercion.apply(value, scratch)?;
         let (Value::Text(text), &Rule::Text { alphabet, length, is_padded }) = (value, &self.rule)

@@ -8,9 +8,9 @@ use rowtide_core::schema::{
     Access, Action, Catalog, Column, ForeignKey, Index, Initial, Isolation, Table, TableKind,
     Upkeep,
 };
-use rowtide_core::value::{Row, Value};
+use rowtide_core::value::{Batch, Row};
 use rowtide_sql::catalog::{action, fields, initial, rows, texts};
-use rowtide_sql::{Connection, Dialect, Pool, Statement};
+use rowtide_sql::{Connection, Dialect, Pool, Statement, fetch_all};
 
 use crate::engine::{ENGINE, Mysql};
 use crate::types;
@@ -49,7 +49,19 @@ const PARTLY_GRANTED: &str = "SELECT DISTINCT TABLE_NAME FROM information_schema
 
 pub(crate) async fn describe(engine: &Mysql, pool: &Pool<Mysql>) -> Result<Catalog> {
     // The versions come first, so that a change during the other queries shows in them later.
-    let listed = pool.fetch(Statement::new(TABLES), &texts::<4>()).await?;
+    let queries = [
+        (TABLES, &texts::<4>()[..]),
+        (COLUMNS, &texts::<7>()),
+        (INDEXES, &texts::<5>()),
+        (PARTLY_GRANTED, &texts::<1>()),
+        (FOREIGN_KEYS, &texts::<6>()),
+        (EXTRAS, &texts::<2>()),
+    ];
+    let mut connection = pool.take().await?;
+    let [listed, columns, indexes, partly_granted, foreign_keys, extras] =
+        fetch_all(&mut connection, queries).await?;
+    pool.give(connection);
+
     let mut tables = HashMap::new();
     for [name, version, kind, storage] in rows(&listed) {
         let table = Table {
@@ -69,13 +81,12 @@ pub(crate) async fn describe(engine: &Mysql, pool: &Pool<Mysql>) -> Result<Catal
         tables.insert(name, table);
     }
 
-    for row in pool.fetch(Statement::new(COLUMNS), &texts::<7>()).await?.rows() {
+    for row in columns.rows() {
         if let Some(table) = tables.get_mut(fields::<1>(row)[0]) {
             table.columns.push(column(engine, row));
         }
     }
 
-    let indexes = pool.fetch(Statement::new(INDEXES), &texts::<5>()).await?;
     for ((table, name), parts) in
         rows::<5>(&indexes).into_group_map_by(|it| (it[0], it[1])).into_iter().sorted()
     {
@@ -105,13 +116,13 @@ pub(crate) async fn describe(engine: &Mysql, pool: &Pool<Mysql>) -> Result<Catal
         }
     }
 
-    for [name] in rows(&pool.fetch(Statement::new(PARTLY_GRANTED), &texts::<1>()).await?) {
+    for [name] in rows(&partly_granted) {
         if let Some(table) = tables.get_mut(name) {
             note_hidden_columns(engine, pool, table).await?;
         }
     }
-    add_foreign_keys(engine, pool, &mut tables).await?;
-    for [table, extra] in rows(&pool.fetch(Statement::new(EXTRAS), &texts::<2>()).await?) {
+    add_foreign_keys(engine, pool, &foreign_keys, &mut tables).await?;
+    for [table, extra] in rows(&extras) {
         tables.get_mut(table).into_iter().for_each(|table| table.extras.push(extra.into()));
     }
     Ok(Catalog {
@@ -190,9 +201,9 @@ async fn note_hidden_columns(engine: &Mysql, pool: &Pool<Mysql>, table: &mut Tab
 async fn add_foreign_keys(
     engine: &Mysql,
     pool: &Pool<Mysql>,
+    keys: &Batch,
     tables: &mut HashMap<&str, Table>,
 ) -> Result<()> {
-    let keys = pool.fetch(Statement::new(FOREIGN_KEYS), &texts::<6>()).await?;
     if keys.is_empty() {
         return Ok(());
     }
@@ -201,7 +212,7 @@ async fn add_foreign_keys(
         .map(|[table, name, delete, update]| ((table, name), [delete, update]))
         .collect();
     for ((child, name), parts) in
-        rows::<6>(&keys).into_group_map_by(|it| (it[0], it[1])).into_iter().sorted()
+        rows::<6>(keys).into_group_map_by(|it| (it[0], it[1])).into_iter().sorted()
     {
         let Some(table) = tables.get_mut(child) else { continue };
         let [on_delete, on_update] = match actions.get(&(child, name)) {
@@ -245,21 +256,17 @@ async fn hidden_actions(
 }
 
 pub(crate) async fn versions(
+    engine: &Mysql,
     connection: &mut dyn Connection,
     tables: &[&Table],
 ) -> Result<Vec<String>> {
-    let mut versions = Vec::new();
-    for Table { name, .. } in tables {
-        let statement =
-            Statement { repeats: true, ..Statement::new(format!("{TABLES} AND TABLE_NAME = ?")) };
-        let found =
-            connection.fetch(statement.with(Value::Text(&name.name)), &texts::<4>()).await?;
-        versions.push(
-            rows(&found)
-                .filter(|[found, _]| *found == name.name)
-                .map(|[_, version]| version)
-                .collect(),
-        );
-    }
-    Ok(versions)
+    let mut statement = Statement { repeats: true, ..Statement::new("") };
+    let names = statement.bind_texts(engine, tables.iter().map(|it| &*it.name.name));
+    statement.sql = format!("{TABLES} AND TABLE_NAME IN ({names})");
+    let found = connection.fetch(statement, &texts::<4>()).await?;
+    let found: HashMap<_, _> = rows(&found).map(|[name, version]| (name, version)).collect();
+    Ok(tables
+        .iter()
+        .map(|it| found.get(&*it.name.name).copied().unwrap_or_default().into())
+        .collect())
 }

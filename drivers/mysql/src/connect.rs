@@ -32,7 +32,7 @@ const SETTINGS: &str = "
         lock_wait_timeout = 60, innodb_lock_wait_timeout = 60, net_write_timeout = 86400;
     SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
 
-/// Settings that a server may lack, or keep from this login.
+/// Settings for a target, which a server may lack, or keep from this login.
 const WHERE_ALLOWED: [&str; 2] = [
     // MySQL sorts an index in 1 MB by default, and builds it a quarter faster in 16.
     "/*!80027 SET innodb_ddl_buffer_size = GREATEST(@@innodb_ddl_buffer_size, 16777216) */",
@@ -43,10 +43,11 @@ const WHERE_ALLOWED: [&str; 2] = [
 pub(crate) struct Connector {
     pub url: ServerUrl,
     options: MySqlConnectOptions,
+    is_target: bool,
 }
 
 impl Connector {
-    pub fn new(mut url: ServerUrl) -> Result<Self> {
+    pub fn new(mut url: ServerUrl, is_target: bool) -> Result<Self> {
         let port = *url.port.get_or_insert(PORT);
         if url.host.is_empty() {
             url.host = "localhost".into();
@@ -100,7 +101,7 @@ impl Connector {
         }
         let strictest = switches.into_iter().max_by_key(|it| *it as u8);
         let mode = mode.or(strictest).unwrap_or(MySqlSslMode::Preferred);
-        Ok(Self { url, options: options.ssl_mode(mode) })
+        Ok(Self { url, options: options.ssl_mode(mode), is_target })
     }
 
     pub async fn connect(&self) -> Result<MysqlConnection> {
@@ -109,7 +110,7 @@ impl Connector {
         let mut connection = MysqlConnection::new(opened.map_err(|cause| self.refusal(&cause))?);
         let settings = format!("{SETTINGS}; SET wait_timeout = {IDLE_SECONDS}");
         answered(&self.url, connection.run(&settings)).await?;
-        for setting in WHERE_ALLOWED {
+        for setting in WHERE_ALLOWED.iter().filter(|_| self.is_target) {
             match answered(&self.url, connection.run(setting)).await {
                 Err(error) if error.kind() != ErrorKind::Failed => return Err(error),
                 _ => {}

@@ -1,4 +1,5 @@
-//! A sqlx connection. Every query is prepared, since the text protocol rounds `FLOAT`.
+//! A sqlx connection. Rows in bulk travel in the binary protocol. Only the text protocol takes several
+//! queries at once.
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
@@ -7,8 +8,8 @@ use rowtide_core::driver::Rows;
 use rowtide_core::schema::{Column, Type};
 use rowtide_core::value::{Batch, Value};
 use rowtide_core::{Error, Result};
-use rowtide_sql::{Connection, Quoted, Statement, unreadable};
-use sqlx::mysql::{MySql, MySqlArguments, MySqlConnection};
+use rowtide_sql::{Connection, Quoted, Results, Statement, missing_result, unreadable};
+use sqlx::mysql::{MySql, MySqlArguments, MySqlConnection, MySqlRow};
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, Decode, Executor, Row, SqlSafeStr};
 
@@ -105,6 +106,27 @@ fn query(statement: Statement) -> Result<Query<'static, MySql, MySqlArguments>> 
     Ok(sqlx::query_with(AssertSqlSafe(statement.sql), arguments).persistent(statement.repeats))
 }
 
+#[inline]
+fn push(
+    row: &MySqlRow,
+    columns: &[Column],
+    decode: impl for<'a> Fn(Option<&'a [u8]>, Type, &'a mut String) -> Option<Value<'a>>,
+    scratch: &mut String,
+    batch: &mut Batch,
+) -> Result<()> {
+    for (at, column) in columns.iter().enumerate() {
+        // The only error in taking the raw bytes is that there are none.
+        let bytes = <&[u8] as Decode<MySql>>::decode(row.try_get_raw(at).map_err(error)?).ok();
+        let value = decode(bytes, column.ty, scratch);
+        batch.push(
+            value.ok_or_else(|| {
+                unreadable(batch, columns, "the server's bytes are not of its type")
+            })?,
+        );
+    }
+    Ok(())
+}
+
 #[async_trait]
 impl Connection for MysqlConnection {
     async fn run(&mut self, sql: &str) -> Result<()> {
@@ -128,14 +150,7 @@ impl Connection for MysqlConnection {
             let (mut batch, mut scratch) = (Batch::new(columns.len()), String::new());
             while let Some(item) = rows.try_next().await.map_err(error)? {
                 let Some(row) = item.right() else { continue };
-                for (at, column) in columns.iter().enumerate() {
-                    // The only error in taking the raw bytes is that there are none.
-                    let bytes = <&[u8] as Decode<MySql>>::decode(row.try_get_raw(at).map_err(error)?).ok();
-                    match wire::decode(bytes, column.ty, &mut scratch) {
-                        Some(value) => batch.push(value),
-                        None => Err(unreadable(&batch, columns, "the server's bytes are not of its type"))?,
-                    }
-                }
+                push(&row, columns, wire::decode, &mut scratch, &mut batch)?;
                 if batch.is_full() {
                     yield batch.take();
                 }
@@ -143,6 +158,27 @@ impl Connection for MysqlConnection {
             if !batch.is_empty() {
                 yield batch;
             }
+        })
+    }
+
+    fn query_all<'a>(&'a mut self, queries: &'a [rowtide_sql::Query<'a>]) -> Results<'a> {
+        Box::pin(async_stream::try_stream! {
+            let sql = queries.iter().map(|(sql, _)| sql).join(";\n");
+            let (mut items, mut scratch) = (self.inner.fetch_many(AssertSqlSafe(sql)), String::new());
+            for (at, (_, columns)) in queries.iter().enumerate() {
+                let mut batch = Batch::new(columns.len());
+                while let Some(row) = items.try_next().await.map_err(error)?.ok_or_else(missing_result)?.right() {
+                    push(&row, columns, wire::decode_text, &mut scratch, &mut batch)?;
+                    if batch.is_full() {
+                        yield (at, batch.take());
+                    }
+                }
+                if !batch.is_empty() {
+                    yield (at, batch);
+                }
+            }
+            // Only this tells sqlx that nothing more will come.
+            items.try_next().await.map_err(error)?;
         })
     }
 

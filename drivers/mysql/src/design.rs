@@ -53,7 +53,7 @@ pub(crate) fn design(engine: &Mysql, wanted: &Table) -> Result<Design> {
     if !is_copy {
         fit_row(&mut table, |column| !keyed.contains_key(&column.name));
     }
-    Ok(ddl::design(engine, wanted, table, notes))
+    Ok(Design { indexes_before_load: true, ..ddl::design(engine, wanted, table, notes) })
 }
 
 /// InnoDB numbers only a column that leads an index. This one gets its own when the table is created.

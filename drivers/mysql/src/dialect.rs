@@ -34,6 +34,9 @@ impl Dialect for Mysql {
         let name = self.quote(&column.name);
         match base(&column.native) {
             "bit" => format!("CAST({name} AS UNSIGNED)"),
+            // The text protocol would round these to their declared digits.
+            "float" => format!("{name} * 1e0"),
+            "double" if column.native.contains('(') => format!("{name} * 1e0"),
             // sqlx takes a zero date for NULL, and formats an error for each date that it reads.
             "date" | "time" | "datetime" | "timestamp" => format!("CAST({name} AS BINARY)"),
             _ if has_only_unicode(&column.native) => name.to_string(),
@@ -78,13 +81,15 @@ impl Dialect for Mysql {
         keys.iter().map(equals).join(" OR ")
     }
 
-    fn at_or_above(&self, gauge: &Gauge, from: i64, statement: &mut Statement) -> String {
-        let (column, from) = match gauge {
-            Gauge::Stamp(column) => (column, Value::Timestamp(Timestamp::from_micros(from))),
-            Gauge::Counter(column) => return format!("{} >= {from}", self.quote(&column.name)),
-            Gauge::Transaction => return "1 = 1".into(),
-        };
-        format!("{} >= {}", self.quote(&column.name), statement.bind(self, column, from))
+    fn at_or_above(&self, gauge: &Gauge, from: i64, _: &mut Statement) -> String {
+        match gauge {
+            Gauge::Stamp(column) => {
+                let from = Value::Timestamp(Timestamp::from_micros(from));
+                format!("{} >= TIMESTAMP'{from}'", self.quote(&column.name))
+            }
+            Gauge::Counter(column) => format!("{} >= {from}", self.quote(&column.name)),
+            Gauge::Transaction => "1 = 1".into(),
+        }
     }
 
     fn micros(&self, column: &Column) -> String {
@@ -107,6 +112,15 @@ impl Dialect for Mysql {
 
     fn has_digests(&self) -> bool {
         true
+    }
+
+    fn hash(&self, column: &Column) -> Option<String> {
+        let value = match column.ty {
+            Type::Bytes(_) => self.read(column),
+            _ if !has_only_unicode(&column.native) => self.read(column),
+            _ => format!("CONVERT({} USING utf8mb4)", self.read(column)),
+        };
+        Some(self.bigint(&self.checksum(&format!("SHA2({value}, 256)"))))
     }
 
     /// Text is hashed apart, so that no character set, separator or length limit comes into it.

@@ -15,8 +15,8 @@ use rowtide_sql::catalog::{rows, texts};
 use rowtide_sql::login::answered;
 use rowtide_sql::tracking::Recorder;
 use rowtide_sql::{
-    Connection, Database, Dialect, Engine, LOCK_LEASE, Pool, Statement, Watch, ddl, lock_number,
-    session_lock,
+    Connection, Database, Dialect, Engine, LOCK_LEASE, Pool, Statement, Watch, ddl, fetch_all,
+    lock_number, session_lock,
 };
 use tokio::sync::OnceCell;
 
@@ -26,10 +26,10 @@ use crate::{catalog, design, types};
 
 pub(crate) const ENGINE: &str = "mysql";
 
-/// MariaDB has no id of its own, so it goes by where it runs.
+/// MariaDB has no id of its own, so it goes by where it runs. It skips comments for MySQL 5.7.
 const SERVER: &str = "
     SELECT @@version, DATABASE(), CAST(@@lower_case_table_names AS CHAR), CONCAT(@@hostname, ':', @@port, @@datadir),
-           CAST(@@server_id AS CHAR)";
+           CAST(@@server_id AS CHAR), CONCAT('' /*!50700 , @@server_uuid */)";
 
 /// Seconds for which a statement has been running or waiting. Others' show only with PROCESS.
 const STATEMENTS: &str = "SELECT MAX(TIME) + 1 FROM information_schema.PROCESSLIST
@@ -58,28 +58,17 @@ pub(crate) struct Mysql {
 
 impl Mysql {
     pub async fn open(location: &Location, is_target: bool) -> Result<Arc<Database<Self>>> {
-        let connector = Connector::new(location.server()?)?;
+        let connector = Connector::new(location.server()?, is_target)?;
         let mut first = connector.connect().await?;
-        let server =
-            answered(&connector.url, first.fetch(Statement::new(SERVER), &texts::<5>())).await?;
-        let [version, database, folding, instance, server_id] =
+        let collations =
+            format!("SELECT COLLATION_NAME FROM information_schema.COLLATIONS WHERE {is_target}");
+        let queries = [(SERVER, &texts::<6>()[..]), (&collations, &texts::<1>())];
+        let [server, collations] = answered(&connector.url, fetch_all(&mut first, queries)).await?;
+        let [version, database, folding, instance, server_id, uuid] =
             rows(&server).next().unwrap_or_default();
         let is_mariadb = version.contains("MariaDB");
-        let identity = match is_mariadb {
-            true => instance.into(),
-            false => {
-                let query = Statement::new("SELECT @@server_uuid");
-                rows(&answered(&connector.url, first.fetch(query, &texts::<1>())).await?)
-                    .map(|[id]| id)
-                    .collect()
-            }
-        };
-        let mut collations = HashSet::new();
-        if is_target {
-            let query = Statement::new("SELECT COLLATION_NAME FROM information_schema.COLLATIONS");
-            let found = answered(&connector.url, first.fetch(query, &texts::<1>())).await?;
-            collations.extend(rows(&found).map(|[name]| String::from(name)));
-        }
+        let identity = if is_mariadb { instance } else { uuid }.into();
+        let collations = rows(&collations).map(|[name]| name.into()).collect();
         let engine = Self {
             connector,
             is_mariadb,
@@ -137,7 +126,7 @@ impl Engine for Mysql {
         connection: &mut dyn Connection,
         tables: &[&Table],
     ) -> Result<Vec<String>> {
-        catalog::versions(connection, tables).await
+        catalog::versions(self, connection, tables).await
     }
 
     /// A column with a constant default would give a row that is inserted anew its old stamp. A
@@ -180,9 +169,7 @@ impl Engine for Mysql {
                     TIMESTAMPDIFF(MICROSECOND, NOW(), CONVERT_TZ(NOW(), '+00:00', @@global.time_zone)),
                     CAST(({STATEMENTS}) AS SIGNED), CAST(({transactions}) AS SIGNED)"
         );
-        let seen = pool
-            .fetch(Statement { repeats: true, ..Statement::new(sql) }, &[Type::BIGINT; 4])
-            .await?;
+        let seen = pool.fetch(Statement::new(sql), &[Type::BIGINT; 4]).await?;
         let observation = seen.rows().next().and_then(|row| {
             let now = row.int(0)?;
             let oldest_open = row.int(2).max(row.int(3)).map(|age| now - age.max(0) * 1_000_000);
@@ -222,7 +209,7 @@ impl Engine for Mysql {
     }
 
     fn script(&self, alteration: Alteration<'_>) -> Vec<String> {
-        let options = if let Alteration::Create(_) = alteration {
+        let options = if let Alteration::Create(_) | Alteration::CreateIndexed(..) = alteration {
             " ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4"
         } else {
             ""

@@ -156,7 +156,7 @@ impl Limits {
         Self { coercion: Coercion { from, to: column.ty }, rule, has_character }
     }
 
-    #[inline]
+    #[inline(always)]
     fn check(&self, value: Value<'_>) -> Result<(), Misfit> {
         const MAX_TIME: i64 = (838 * 3600 + 59 * 60 + 59) * 1_000_000_000;
         const RANGE: Misfit = "is out of range";
@@ -205,6 +205,7 @@ impl Limits {
 }
 
 impl Fit for Limits {
+    #[inline(always)]
     fn fit(&self, value: Value<'_>, scratch: &mut String, out: &mut Batch) -> Result<(), Misfit> {
         let Coercion { from, to } = self.coercion;
         let value = match value {

@@ -9,7 +9,7 @@ use sqlx::Arguments;
 use sqlx::mysql::MySqlArguments;
 
 /// A cell of a column of type `ty`. `None` if the bytes are malformed.
-#[inline]
+#[inline(always)]
 pub(crate) fn decode<'a>(
     bytes: Option<&'a [u8]>,
     ty: Type,
@@ -51,6 +51,22 @@ pub(crate) fn decode<'a>(
         }
         Type::Zoned(_) | Type::Any | Type::Other => return None,
     })
+}
+
+/// The same in the text protocol, which differs only in its numbers.
+pub(crate) fn decode_text<'a>(
+    bytes: Option<&'a [u8]>,
+    ty: Type,
+    scratch: &'a mut String,
+) -> Option<Value<'a>> {
+    let text = || str::from_utf8(bytes?).ok();
+    match ty {
+        _ if bytes.is_none() => Some(Value::Null),
+        Type::Bool => Some(Value::Bool(text()? != "0")),
+        Type::Int { .. } => Value::integer(text()?.parse().ok()?),
+        Type::Float32 | Type::Float64 => text()?.parse().ok().map(Value::Float),
+        _ => decode(bytes, ty, scratch),
+    }
 }
 
 fn without_zero_fill(mut text: &str) -> &str {

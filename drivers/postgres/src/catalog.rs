@@ -8,9 +8,8 @@ use rowtide_core::schema::{
     Access, Action, Catalog, Column, ForeignKey, Index, Initial, Table, TableKind, TableName,
     Upkeep,
 };
-use rowtide_core::value::Value;
 use rowtide_sql::catalog::{initial, rows, texts};
-use rowtide_sql::{Connection, Engine, Pool, Statement};
+use rowtide_sql::{Connection, Engine, Pool, Statement, fetch_all};
 
 use crate::engine::{ENGINE, Postgres};
 use crate::types;
@@ -105,14 +104,19 @@ const EXTRAS: &str = "
 pub(crate) async fn describe(engine: &Postgres, pool: &Pool<Postgres>) -> Result<Catalog> {
     let mut connection = pool.take().await?;
     connection.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
-    let server = connection.fetch(Statement::new(SERVER), &texts::<2>()).await?;
-    let listed = connection.fetch(Statement::new(tables_query()), &texts::<5>()).await?;
-    let own_types = connection.fetch(Statement::new(OWN_TYPES), &texts::<3>()).await?;
-    let columns = connection.fetch(Statement::new(columns_query()), &texts::<8>()).await?;
-    let indexes = connection.fetch(Statement::new(indexes_query()), &texts::<7>()).await?;
-    let foreign_keys = connection.fetch(Statement::new(FOREIGN_KEYS), &texts::<7>()).await?;
-    let extras = connection.fetch(Statement::new(EXTRAS), &texts::<2>()).await?;
-    let withheld = connection.fetch(Statement::new(WITHHELD), &texts::<2>()).await?;
+    let [tables, columns, indexes] = [tables_query(), columns_query(), indexes_query()];
+    let queries = [
+        (SERVER, &texts::<2>()[..]),
+        (&tables, &texts::<5>()),
+        (OWN_TYPES, &texts::<3>()),
+        (&columns, &texts::<8>()),
+        (&indexes, &texts::<7>()),
+        (FOREIGN_KEYS, &texts::<7>()),
+        (EXTRAS, &texts::<2>()),
+        (WITHHELD, &texts::<2>()),
+    ];
+    let [server, listed, own_types, columns, indexes, foreign_keys, extras, withheld] =
+        fetch_all(&mut connection, queries).await?;
     connection.run("COMMIT").await?;
     pool.give(connection);
 
@@ -213,17 +217,18 @@ pub(crate) async fn versions(
     connection: &mut dyn Connection,
     tables: &[&Table],
 ) -> Result<Vec<String>> {
-    let sql = format!("SELECT {VERSION} FROM {RELATIONS} WHERE n.nspname = $1 AND c.relname = $2");
-    let mut versions = Vec::new();
-    for Table { name, .. } in tables {
-        let schema = name.schema.as_ref().unwrap_or(&engine.schema);
-        let statement = Statement { repeats: true, ..Statement::new(&sql) };
-        let found = connection
-            .fetch(statement.with(Value::Text(schema)).with(Value::Text(&name.name)), &texts::<1>())
-            .await?;
-        versions.push(rows(&found).map(|[version]| version).collect());
-    }
-    Ok(versions)
+    let mut statement = Statement { repeats: true, ..Statement::new("") };
+    let names = tables
+        .iter()
+        .map(|it| [&**it.name.schema.as_ref().unwrap_or(&engine.schema), &it.name.name]);
+    let listed = names.clone().map(|name| statement.bind_texts(engine, name)).join("), (");
+    statement.sql = format!(
+        "SELECT n.nspname::text, c.relname::text, {VERSION} FROM {RELATIONS} WHERE (n.nspname, c.relname) IN (({listed}))"
+    );
+    let found = connection.fetch(statement, &texts::<3>()).await?;
+    let found: HashMap<_, _> =
+        rows(&found).map(|[schema, name, version]| ([schema, name], version)).collect();
+    Ok(names.map(|name| found.get(&name).copied().unwrap_or_default().into()).collect())
 }
 
 /// The catalog adds a cast to most constants, as in `'new'::character varying`.

@@ -5,17 +5,20 @@ use std::pin::pin;
 
 use async_trait::async_trait;
 use bytes::{BufMut, Bytes, BytesMut};
-use futures::{SinkExt, TryStreamExt};
+use futures::stream::{self, FuturesOrdered};
+use futures::{SinkExt, Stream, StreamExt, TryStreamExt};
 use itertools::Itertools;
 use rowtide_core::driver::Rows;
 use rowtide_core::schema::Column;
 use rowtide_core::value::Batch;
 use rowtide_core::{Error, Result};
-use rowtide_sql::{Connection, Quoted, Statement, unreadable};
+use rowtide_sql::{Connection, Query, Quoted, Results, Statement, unreadable};
 use tokio::task::AbortHandle;
-use tokio_postgres::Client;
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, RowStream};
 
 use crate::errors::error;
+use crate::types::Native;
 use crate::wire::{Format, Parameter, Raw};
 
 pub(crate) struct PostgresConnection {
@@ -44,6 +47,45 @@ impl PostgresConnection {
         }
         Ok(prepared)
     }
+
+    /// Sends a query that has no values, in one round trip unless the client must look up a type. It
+    /// would ask for that behind the rows, which nobody reads meanwhile.
+    async fn send(&self, sql: &str, columns: &[Column]) -> Result<RowStream> {
+        let rows = match is_built_in(columns) {
+            true => self.client.query_typed_raw(sql, [] as [(bool, Type); 0]).await,
+            false => self.client.query_raw(sql, [] as [bool; 0]).await,
+        };
+        rows.map_err(error)
+    }
+}
+
+fn is_built_in(columns: &[Column]) -> bool {
+    columns.iter().map(|column| Native::of(&column.native)).all(|it| it.name == it.base)
+}
+
+fn batches(rows: RowStream, columns: &[Column]) -> impl Stream<Item = Result<Batch>> {
+    async_stream::try_stream! {
+        let (mut rows, mut known) = (pin!(rows), Vec::new());
+        let (mut batch, mut scratch) = (Batch::new(columns.len()), String::new());
+        while let Some(row) = rows.try_next().await.map_err(error)? {
+            if known.is_empty() {
+                known = formats(row.columns())?;
+            }
+            for (at, format) in known.iter().enumerate() {
+                let Raw(bytes) = row.try_get(at).map_err(error)?;
+                match format.decode(bytes, &mut scratch) {
+                    Some(value) => batch.push(value),
+                    None => Err(unreadable(&batch, columns, "the server's bytes are not of its type"))?,
+                }
+            }
+            if batch.is_full() {
+                yield batch.take();
+            }
+        }
+        if !batch.is_empty() {
+            yield batch;
+        }
+    }
 }
 
 impl Drop for PostgresConnection {
@@ -70,27 +112,30 @@ impl Connection for PostgresConnection {
     }
 
     fn query<'a>(&'a mut self, statement: Statement, columns: &'a [Column]) -> Rows<'a> {
-        Box::pin(async_stream::try_stream! {
-            let prepared = self.prepare(&statement).await?;
-            let formats = formats(&prepared)?;
-            let parameters = statement.parameters.values().map(Parameter).collect_vec();
-            let rows = self.client.query_raw(&prepared, parameters).await.map_err(error)?;
-            let mut rows = pin!(rows);
-            let (mut batch, mut scratch) = (Batch::new(columns.len()), String::new());
-            while let Some(row) = rows.try_next().await.map_err(error)? {
-                for (at, format) in formats.iter().enumerate() {
-                    let Raw(bytes) = row.try_get(at).map_err(error)?;
-                    match format.decode(bytes, &mut scratch) {
-                        Some(value) => batch.push(value),
-                        None => Err(unreadable(&batch, columns, "the server's bytes are not of its type"))?,
-                    }
-                }
-                if batch.is_full() {
-                    yield batch.take();
-                }
+        let rows = async move {
+            if statement.parameters.is_empty() && !statement.repeats {
+                return self.send(&statement.sql, columns).await;
             }
-            if !batch.is_empty() {
-                yield batch;
+            let prepared = self.prepare(&statement).await?;
+            let parameters = statement.parameters.values().map(Parameter).collect_vec();
+            self.client.query_raw(&prepared, parameters).await.map_err(error)
+        };
+        stream::once(rows).map_ok(|rows| batches(rows, columns)).try_flatten().boxed()
+    }
+
+    fn query_all<'a>(&'a mut self, queries: &'a [Query<'a>]) -> Results<'a> {
+        let connection = &*self;
+        Box::pin(async_stream::try_stream! {
+            let mut at = 0;
+            for run in queries.chunk_by(|a, b| is_built_in(a.1) && is_built_in(b.1)) {
+                let mut sent: FuturesOrdered<_> = run.iter().map(|(sql, columns)| connection.send(sql, columns)).collect();
+                while let Some(rows) = sent.try_next().await? {
+                    let mut batches = pin!(batches(rows, queries[at].1));
+                    while let Some(batch) = batches.try_next().await? {
+                        yield (at, batch);
+                    }
+                    at += 1;
+                }
             }
         })
     }
@@ -109,7 +154,7 @@ impl Connection for PostgresConnection {
         let (select, copy) =
             futures::try_join!(self.client.prepare(&select), self.client.prepare(&copy))
                 .map_err(error)?;
-        let formats = formats(&select)?;
+        let formats = formats(select.columns())?;
         let width = i16::try_from(formats.len())
             .map_err(|_| Error::failed("the table has too many columns"))?;
         let mut sink = pin!(self.client.copy_in::<_, Bytes>(&copy).await.map_err(error)?);
@@ -134,12 +179,12 @@ impl Connection for PostgresConnection {
     }
 }
 
-fn formats(statement: &tokio_postgres::Statement) -> Result<Vec<Format>> {
+fn formats(columns: &[tokio_postgres::Column]) -> Result<Vec<Format>> {
     let format = |column: &tokio_postgres::Column| {
         let unknown = || {
             Error::failed(format!("column \"{}\" now has type {}", column.name(), column.type_()))
         };
         Format::of(column.type_()).ok_or_else(unknown)
     };
-    statement.columns().iter().map(format).collect()
+    columns.iter().map(format).collect()
 }

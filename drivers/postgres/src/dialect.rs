@@ -69,12 +69,12 @@ impl Dialect for Postgres {
         format!("({names}) IN (VALUES ({}))", keys.iter().map(typed).join("), ("))
     }
 
-    fn at_or_above(&self, gauge: &Gauge, from: i64, statement: &mut Statement) -> String {
+    fn at_or_above(&self, gauge: &Gauge, from: i64, _: &mut Statement) -> String {
         match gauge {
+            // A column without a zone takes no notice of the offset.
             Gauge::Stamp(column) => {
-                let from =
-                    statement.bind(self, column, Value::Timestamp(Timestamp::from_micros(from)));
-                format!("{} >= {from}", self.quote(&column.name))
+                let from = Value::Timestamp(Timestamp::from_micros(from));
+                format!("{} >= '{from}+00'", self.quote(&column.name))
             }
             Gauge::Counter(column) => format!("{} >= {from}", self.quote(&column.name)),
             // A row has the low 32 bits of an id that lies below the snapshot's end.
@@ -89,7 +89,7 @@ impl Dialect for Postgres {
         let name = self.quote(&column.name);
         format!(
             "CASE WHEN {name} BETWEEN '1910-01-01' AND '2037-01-01' THEN (date_part('epoch', {name}) * 1000000)::int8 \
-             WHEN NOT isfinite({name}) THEN {ODD} ELSE (extract(epoch FROM {name}) * 1000000)::int8 END"
+             WHEN NOT isfinite({name}) OR {name} > '290000-01-01' THEN {ODD} ELSE (extract(epoch FROM {name}) * 1000000)::int8 END"
         )
     }
 
@@ -107,6 +107,21 @@ impl Dialect for Postgres {
 
     fn has_digests(&self) -> bool {
         true
+    }
+
+    /// What the server would send has the client's encoding, and keeps its padding.
+    fn hash(&self, column: &Column) -> Option<String> {
+        let (name, base) =
+            (self.quote(&column.name).to_string(), types::Native::of(&column.native).base);
+        let bytes = match (types::outward(&name, column), column.ty) {
+            (Some(text), _) => format!("textsend({text})"),
+            (_, Type::Bytes(_)) => name,
+            _ if base == "bpchar" || base.starts_with("character(") => {
+                format!("bpcharsend({name})")
+            }
+            _ => format!("textsend({name}::text)"),
+        };
+        Some(format!("('x' || encode(substr(sha256({bytes}), 1, 7), 'hex'))::bit(56)::int8"))
     }
 
     /// As text, equal values could differ: 0 and -0, or 1.0 and 1.00 in a document.

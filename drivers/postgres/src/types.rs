@@ -179,6 +179,7 @@ impl Limits {
 }
 
 impl Fit for Limits {
+    #[inline(always)]
     fn fit(&self, value: Value<'_>, scratch: &mut String, out: &mut Batch) -> Result<(), Misfit> {
         let value = match (self.coercion.to, value) {
             (

@@ -20,6 +20,9 @@ use tokio::task::JoinHandle;
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// One statement for so many takes half as long as one for each row.
+const INSERT_VALUES: usize = 400;
+
 pub(crate) struct SqliteConnection(Arc<Mutex<rusqlite::Connection>>);
 
 impl SqliteConnection {
@@ -156,16 +159,33 @@ impl Connection for SqliteConnection {
         mut rows: Rows<'_>,
     ) -> Result<u64> {
         let names = columns.iter().map(|column| Quoted::new(&column.name, '"', '"')).join(", ");
+        let (width, row) = (columns.len(), format!("({})", vec!["?"; columns.len()].join(", ")));
+        let many = (INSERT_VALUES / width).max(1);
         // A table's own ON CONFLICT clause could drop or replace rows without a word.
-        let sql = format!(
-            "INSERT OR ABORT INTO {table} ({names}) VALUES ({})",
-            vec!["?"; columns.len()].join(", ")
-        );
+        let sql = Arc::new([1, many].map(|count| {
+            format!(
+                "INSERT OR ABORT INTO {table} ({names}) VALUES {}",
+                vec![&*row; count].join(", ")
+            )
+        }));
+        let insert = |batch: Batch| {
+            let sql = sql.clone();
+            self.spawn(move |connection| {
+                let (mut values, mut inserted) = (batch.values(), 0);
+                for (sql, count) in [(&sql[1], many * width), (&sql[0], width)] {
+                    while values.len() >= count {
+                        let mut prepared = connection.prepare_cached(sql).map_err(error)?;
+                        bind(&mut prepared, values.by_ref().take(count))?;
+                        inserted += prepared.raw_execute().map_err(error)? as u64;
+                    }
+                }
+                Ok(inserted)
+            })
+        };
         let mut inserted = 0;
         let mut next = rows.try_next().await?;
         while let Some(batch) = next {
-            let (written, read) =
-                futures::join!(join(self.spawn_repeat(sql.clone(), batch)), rows.try_next());
+            let (written, read) = futures::join!(join(insert(batch)), rows.try_next());
             inserted += written?;
             next = read?;
         }

@@ -146,6 +146,7 @@ impl Storage {
 }
 
 impl Fit for Storage {
+    #[inline]
     fn fit(&self, value: Value<'_>, scratch: &mut String, out: &mut Batch) -> Result<(), Misfit> {
         out.push(match (value, self.affinity) {
             (Value::Int(_), Affinity::Integer | Affinity::Numeric | Affinity::Blob)

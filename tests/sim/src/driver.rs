@@ -125,7 +125,7 @@ impl Target for Server {
     fn design(&self, wanted: &Table) -> Result<Design> {
         let key_after_load = self.world().scenario.settings.key_after_load;
         let table = Table { name: self.name(&wanted.name), ..wanted.clone() };
-        Ok(Design { table, key_after_load, notes: Vec::new() })
+        Ok(Design { table, key_after_load, indexes_before_load: false, notes: Vec::new() })
     }
 
     fn script(&self, _: Alteration<'_>) -> Vec<String> {

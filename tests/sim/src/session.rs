@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use itertools::Itertools;
-use rowtide_core::digest::{self, Bucket};
+use rowtide_core::digest::{self, Bucket, Grouping};
 use rowtide_core::driver::{Filter, Measure, Operation, Reader, Rows, Scan, Span, Write, Writer};
 use rowtide_core::schema::{Column, Condition, ForeignKey, Table, TableName, Upkeep};
 use rowtide_core::value::{Batch, Value};
@@ -22,7 +22,7 @@ use crate::{checks, sites};
 
 /// Rows that both sides claim to hold when both have digests. The engine opens buckets only in a
 /// table of some size.
-const BALLAST: Bucket = Bucket { id: 0, rows: 3000, sum: 0, low: 0, high: 0 };
+const BALLAST: Bucket = Bucket { id: 0, rows: 3000, sum: 0 };
 
 pub struct Session {
     server: Server,
@@ -187,6 +187,11 @@ fn passes(row: &Row, table: &Table, filter: Filter<'_>) -> bool {
         Filter::Ranges { column, ranges } => ranges
             .iter()
             .any(|(low, high)| (low.map(Cell::from), high.map(Cell::from)).contains(cell(column))),
+        Filter::Buckets { columns, count, ids } => {
+            let key = Batch::of(columns.len(), columns.iter().map(|it| cell(it).value()));
+            let grouping = Grouping::Scattered { key: columns.len(), count };
+            digest::of_row(key.row(0), columns, grouping).is_some_and(|it| ids.contains(&it.id))
+        }
         Filter::Keys { columns, keys } => keys.rows().any(|key| {
             key.values()
                 .zip(columns)
@@ -243,7 +248,7 @@ impl Reader for Session {
         &mut self,
         table: &Table,
         columns: &[Column],
-        width: Option<i64>,
+        grouping: Grouping,
     ) -> Result<Option<Vec<Bucket>>> {
         let scenario = &self.server.world().scenario;
         if !scenario.abilities(self.server.side).has_digests {
@@ -256,12 +261,9 @@ impl Reader for Session {
         }
         let rows = self.select(table, columns, self.see(table)?.rows.values().map(|row| &**row));
         for row in rows.rows() {
-            let (key, term) = digest::of_row(row, columns).expect("numbers and stamps");
-            let id = width.map_or(0, |width| key / i128::from(width));
-            let it =
-                buckets.entry(id).or_insert(Bucket { id, rows: 0, sum: 0, low: key, high: key });
-            (it.rows, it.sum) = (it.rows + 1, it.sum + term);
-            (it.low, it.high) = (it.low.min(key), it.high.max(key));
+            let one = digest::of_row(row, columns, grouping).expect("values of their kinds");
+            let it = buckets.entry(one.id).or_insert(Bucket { id: one.id, ..Bucket::default() });
+            (it.rows, it.sum) = (it.rows + 1, it.sum + one.sum);
         }
         Ok(Some(buckets.into_values().collect()))
     }
@@ -284,8 +286,13 @@ impl Reader for Session {
         Ok(sums.into_iter().collect())
     }
 
-    async fn measure(&mut self, _: &Table, _: Measure<'_>) -> Result<Option<i64>> {
-        Ok(None)
+    /// Half of the time the keys seem to lie so close that the engine sums them in ranges.
+    async fn measure(&mut self, _: &Table, measure: Measure<'_>) -> Result<Option<i64>> {
+        Ok(match measure {
+            Measure::Lowest(_) => Some(0),
+            Measure::Highest(_) => Some(pick(&mut self.server.world().state().rng, &[1, 1, 40])),
+            _ => None,
+        })
     }
 
     async fn versions(&mut self, tables: &[&Table]) -> Result<Vec<String>> {

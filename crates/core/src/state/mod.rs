@@ -51,6 +51,9 @@ pub(crate) struct TableState {
     /// When the last audit and the last compare began, in seconds since 1970.
     pub audited: i64,
     pub compared: i64,
+    /// Roughly how many rows the table has. It decides only how the table is read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<u64>,
     /// The column that tells the link's rows from those of other sites.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site_column: Option<String>,

@@ -24,6 +24,9 @@ pub(super) async fn build(run: &Run, team: &mut Team, may_mend: bool) -> Result<
         team.members.iter().positions(|it| it.state.phase != Phase::Synced).collect_vec();
     let routes = routes(team, &unfinished);
     let mut steps = steps(&routes, true);
+    steps.retain(|(at, step)| {
+        !matches!(step, Alteration::AddIndex(_, index) if team.members[*at].early_indexes.contains(index))
+    });
     if run.link.options.site.is_none()
         || steps.iter().all(|(_, it)| matches!(it, Alteration::FinishLoad(_)))
     {

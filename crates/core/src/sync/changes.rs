@@ -128,6 +128,11 @@ impl Changes {
         [&self.inserts, &self.updates, &self.deletes, &self.marks].iter().all(|it| it.is_empty())
     }
 
+    /// The rows that a check need not report, each beginning with its key.
+    pub fn settled(&self) -> [&Spool; 3] {
+        [&self.inserts, &self.updates, &self.skipped]
+    }
+
     /// Has the rows of these keys deleted, or marked as deleted.
     pub fn give_up(&mut self, keys: Spool) {
         *if self.route.deletes == Deletes::Apply { &mut self.deletes } else { &mut self.marks } =

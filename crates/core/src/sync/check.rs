@@ -3,7 +3,7 @@
 use futures::TryStreamExt;
 
 use super::changes::{Changes, Sides, Tell};
-use super::digests::{self, Suspects};
+use super::digests;
 use crate::diff::{ByKey, Diff, diff};
 use crate::driver::{Filter, Reader, Scan};
 use crate::mapping::Mapping;
@@ -20,23 +20,9 @@ pub(super) async fn audit(
     tell: Tell<'_>,
 ) -> Result<()> {
     let mapping = changes.route.mapping.select(&changes.route.audited);
-    let found = match digests::suspects(sides, changes, &mapping).await? {
+    let found = match digests::search(sides, changes, &mapping).await? {
+        Some(found) => found,
         None => diff_where(sides, changes, &mapping, [Filter::All; 2], &|_| {}).await?,
-        Some(Suspects { spans, target_rows, .. }) if spans.is_empty() => {
-            changes.target_rows = target_rows;
-            return Ok(());
-        }
-        Some(Suspects { spans, source_rows, target_rows }) => {
-            let columns = [&mapping.source[0], &mapping.target[0]];
-            let ranges = columns.map(|column| digests::ranges(&spans, column));
-            let filters =
-                [0, 1].map(|side| Filter::Ranges { column: columns[side], ranges: &ranges[side] });
-            Diff {
-                source_rows,
-                target_rows,
-                ..diff_where(sides, changes, &mapping, filters, &|_| {}).await?
-            }
-        }
     };
     changes.read += settle(link, sides, changes, found, tell).await?;
     Ok(())
@@ -103,8 +89,7 @@ async fn diff_where(
     });
     let target =
         sides.target.scan(Scan { table: &route.live, columns: &mapping.target, filter: in_target });
-    let settled = [&changes.inserts, &changes.updates, &changes.skipped];
-    diff(source, target, mapping, &settled, &changes.scratch, tell).await
+    diff(source, target, mapping, &changes.settled(), &changes.scratch, tell).await
 }
 
 /// Adds the differences to the changes, and returns how many rows it fetched for that.

@@ -7,7 +7,8 @@ use crate::Result;
 use crate::cursor::{Cursor, Gauge, Step};
 use crate::driver::{Reader, Span};
 use crate::plan::Route;
-use crate::schema::Type;
+use crate::question::Question;
+use crate::schema::{Column, Type};
 use crate::state::{Checksums, TableState};
 
 const MICROS: i64 = 1_000_000;
@@ -17,49 +18,69 @@ const ZONE_ALLOWANCE: i64 = 14 * HOUR;
 /// Bounds the size of the state. These newest seconds span more than an hour.
 const KEPT_SECONDS: usize = 4096;
 
-/// Returns the spans below `read_from` that must be read again, and the checksums to save. It must
-/// run before the rows are read: without a snapshot, a write in between then shows up next time.
-pub(super) async fn take(
-    source: &mut dyn Reader,
-    route: &Route,
-    step: Option<Step>,
-    state: &TableState,
-    read_from: Option<i64>,
-) -> Result<(Vec<Span>, Option<Checksums>)> {
-    let (Some(Cursor { gauge: Gauge::Stamp(stamp), is_coarse: true, .. }), Some(step)) =
-        (&route.cursor, step)
-    else {
-        return Ok((Vec::new(), None));
-    };
-    let end = step.save.bound.div_euclid(MICROS) + 1;
-    let reach = match stamp.ty {
-        Type::Instant(_) | Type::Zoned(_) => HOUR,
-        _ => HOUR + ZONE_ALLOWANCE,
-    };
-    let mut recent = end - 1 - reach..end;
-    let saved = state.checksums.as_ref().filter(|_| read_from.is_some());
+/// The seconds of one table whose checksums a pass takes. It must do so before the rows are read:
+/// without a snapshot, a write in between then shows up next time.
+pub(super) struct Window<'a> {
+    route: &'a Route,
+    stamp: &'a Column,
+    saved: Option<&'a Checksums>,
+    recent: Span,
+    /// The saved seconds and the recent ones, in microseconds.
+    spans: Vec<Span>,
+}
 
-    let mut seconds: Vec<_> =
-        saved.map(|saved| saved.seconds.clone()).into_iter().chain([recent.clone()]).collect();
-    seconds.sort_by_key(|span| span.start);
-    let mut sums =
-        source.checksums(&route.source, &route.mapping.source, stamp, &in_micros(seconds)).await?;
-    sums.sort_unstable();
-
-    let has_changed = |sum: &&(i64, u64)| {
-        saved.is_some_and(|saved| {
-            saved.seconds.contains(&sum.0) && saved.sums.binary_search(sum).is_err()
-        })
-    };
-    let changed =
-        in_micros(sums.iter().filter(has_changed).map(|(second, _)| *second..second + 1).collect());
-
-    sums.retain(|(second, _)| recent.contains(second));
-    if sums.len() > KEPT_SECONDS {
-        sums.drain(..sums.len() - KEPT_SECONDS);
-        recent.start = sums[0].0;
+impl<'a> Window<'a> {
+    /// `None` unless the table has a coarse stamp. Only a pass that `reads_on` heeds the saved checksums.
+    pub fn new(
+        route: &'a Route,
+        step: Option<Step>,
+        state: &'a TableState,
+        reads_on: bool,
+    ) -> Option<Self> {
+        let Some(Cursor { gauge: Gauge::Stamp(stamp), is_coarse: true, .. }) = &route.cursor else {
+            return None;
+        };
+        let end = step?.save.bound.div_euclid(MICROS) + 1;
+        let reach = match stamp.ty {
+            Type::Instant(_) | Type::Zoned(_) => HOUR,
+            _ => HOUR + ZONE_ALLOWANCE,
+        };
+        let (recent, saved) = (end - 1 - reach..end, state.checksums.as_ref().filter(|_| reads_on));
+        let mut seconds: Vec<_> =
+            saved.map(|saved| saved.seconds.clone()).into_iter().chain([recent.clone()]).collect();
+        seconds.sort_by_key(|span| span.start);
+        Some(Self { route, stamp, saved, recent, spans: in_micros(seconds) })
     }
-    Ok((changed, Some(Checksums { seconds: recent, sums })))
+
+    pub fn question(&self) -> Question<'_> {
+        let Self { route, stamp, spans, .. } = self;
+        Question::Checksums { table: &route.source, columns: &route.mapping.source, stamp, spans }
+    }
+
+    pub async fn take(&self, source: &mut dyn Reader) -> Result<(Vec<Span>, Checksums)> {
+        let Self { route, stamp, spans, .. } = self;
+        Ok(self.judge(source.checksums(&route.source, &route.mapping.source, stamp, spans).await?))
+    }
+
+    /// Returns the spans that must be read again, and the checksums to save.
+    pub fn judge(&self, mut sums: Vec<(i64, u64)>) -> (Vec<Span>, Checksums) {
+        sums.sort_unstable();
+        let has_changed = |sum: &&(i64, u64)| {
+            self.saved.is_some_and(|saved| {
+                saved.seconds.contains(&sum.0) && saved.sums.binary_search(sum).is_err()
+            })
+        };
+        let changed = sums.iter().filter(has_changed).map(|(second, _)| *second..second + 1);
+        let changed = in_micros(changed.collect());
+
+        let mut recent = self.recent.clone();
+        sums.retain(|(second, _)| recent.contains(second));
+        if sums.len() > KEPT_SECONDS {
+            sums.drain(..sums.len() - KEPT_SECONDS);
+            recent.start = sums[0].0;
+        }
+        (changed, Checksums { seconds: recent, sums })
+    }
 }
 
 fn in_micros(seconds: Vec<Span>) -> Vec<Span> {

@@ -1,160 +1,188 @@
-//! The audit's shortcut: the servers sum their rows, and only ranges whose sums differ are read.
+//! The audit's shortcut: the servers sum their rows, and only buckets whose sums differ are read.
 
-use std::collections::BTreeMap;
 use std::ops::{Bound, Range};
+use std::sync::{Mutex, PoisonError};
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
+use super::balance::{Balance, SOURCE, TARGET};
 use super::changes::{Changes, Sides};
 use crate::Result;
-use crate::digest::{self, Bucket, FACTORS};
-use crate::driver::{self, Filter, MAX_RANGES, Reader, Scan};
+use crate::diff::{Diff, diff};
+use crate::digest::{FACTORS, Grouping, Kind};
+use crate::driver::{self, Filter, MAX_RANGES, Measure, Reader, Scan};
 use crate::mapping::Mapping;
-use crate::schema::{Column, Table};
-use crate::value::{Batch, Value};
+use crate::schema::{Column, Length, Table, Type};
+use crate::value::Value;
 
 /// A table this small is read whole sooner than it is summed again.
-const SMALL_TABLE: i128 = 2000;
-const ROWS_PER_BUCKET: i128 = 128;
-const MAX_BUCKETS: i128 = 8192;
+const SMALL_TABLE: u64 = 2000;
+const ROWS_PER_BUCKET: u64 = 128;
+const MAX_BUCKETS: u64 = 8192;
+/// With more scattered buckets to open than this, every row is read.
+const MAX_OPENED: usize = 1000;
+/// Keys that lie further apart than this on average may crowd into a few ranges.
+const MAX_GAP: i128 = 16;
 
-/// Where source and target still differ once the changes found so far are counted in.
-pub(super) struct Suspects {
-    /// Values of the first key column.
-    pub spans: Vec<Range<i128>>,
-    pub source_rows: u64,
-    pub target_rows: u64,
+/// The audited columns that count in a sum, if all of them can. A site that only the target has is the
+/// same in every row.
+pub(super) fn summed(audited: &Mapping) -> Option<Vec<usize>> {
+    let places = (0..audited.width()).filter(|&at| audited.constant(at).is_none()).collect_vec();
+    let is_summable = |&at: &usize| {
+        let (from, to) = (audited.source[at].ty, audited.target[at].ty);
+        let pads = matches!(to, Type::Text(Length::Fixed(_))) && from != to && from != Type::Uuid;
+        Kind::of(from).is_some() && Kind::of(from) == Kind::of(to) && !pads
+    };
+    (places.len() <= FACTORS.len() && places.iter().all(is_summable)).then_some(places)
 }
 
-/// `None` if digests cannot tell, and every row must be read.
-pub(super) async fn suspects(
+/// The differences beyond the changes found so far. `None` if digests cannot tell, and every row must
+/// be read.
+pub(super) async fn search(
     sides: &mut Sides,
     changes: &Changes,
     audited: &Mapping,
-) -> Result<Option<Suspects>> {
-    let audited = &audited.select(&summed(audited));
-    // A digest sees no further than microseconds.
-    let are_stamps = |pair: [&Column; 2]| {
-        pair.iter().all(|column| column.ty.stamp_digits().is_some_and(|digits| digits <= 6))
-    };
-    let are_integers = |pair: [&Column; 2]| pair.iter().all(|column| digest::is_integer(column.ty));
-    let mut pairs = audited.source.iter().zip(&audited.target).map(<[_; 2]>::from).enumerate();
-    let applies = pairs.all(|(at, pair)| are_integers(pair) || at > 0 && are_stamps(pair));
-    if !applies || audited.width() > FACTORS.len() {
+) -> Result<Option<Diff>> {
+    let Some(places) = summed(audited) else { return Ok(None) };
+    let Some(whole) = Balance::take(sides, changes, &places, Grouping::Whole).await? else {
         return Ok(None);
-    }
-
-    let Some(whole) = Balance::new(sides, changes, audited, None).await? else { return Ok(None) };
-    let count = |rows: i128| rows.try_into().unwrap_or_default();
-    let suspects = |spans| Suspects {
-        spans,
-        source_rows: count(whole.rows[0]),
-        target_rows: count(whole.rows[1]),
     };
-    let Some(all) = whole.uneven().pop() else { return Ok(Some(suspects(Vec::new()))) };
-    let rows = whole.rows[0].max(whole.rows[1]);
+    let [source_rows, target_rows] = whole.rows;
+    let counted = |found| Some(Diff { source_rows, target_rows, ..found });
+    let (surplus, rows) = (whole.total(|_| true), source_rows.max(target_rows));
+    if surplus == (0, 0) {
+        return Ok(counted(Diff::new(&changes.scratch, audited.key)));
+    }
     if rows <= SMALL_TABLE {
         return Ok(None);
     }
-    let width = (all.end - all.start) / (rows / ROWS_PER_BUCKET).min(MAX_BUCKETS) + 1;
-    let parts = Balance::new(sides, changes, audited, width.try_into().ok()).await?;
-    // Without a snapshot the two sums may disagree. Then nothing is taken for granted.
-    Ok(parts
-        .map(|parts| parts.uneven())
-        .filter(|spans| !spans.is_empty())
-        .map(|spans| suspects(coalesce(spans))))
+    let key = places.iter().filter(|&&at| at < audited.key).count();
+    let grouping = grouping(sides, changes, &whole.summed, key, rows).await?;
+    if !matches!(grouping, Grouping::Ranges(_)) && surplus.0.unsigned_abs() > MAX_OPENED as u128 {
+        return Ok(None);
+    }
+    // Most often rows were deleted and nothing else, which the keys alone show at half the cost.
+    let keys_first = (surplus.0 != 0 && key < places.len()).then_some(&places[..key]);
+    for stage in keys_first.into_iter().chain([&places[..]]) {
+        let Some(parts) = Balance::take(sides, changes, stage, grouping).await? else { break };
+        let Some(opened) = Opened::new(&parts) else { break };
+        let mut seen = Balance::new(changes, &places, grouping)?;
+        let found = opened.diff(sides, changes, audited, &mut seen).await?;
+        // Without a snapshot the sums may never agree. Then nothing is taken for granted.
+        if seen.is_sound && seen.total(|id| opened.has(id)) == surplus {
+            return Ok(counted(found));
+        }
+    }
+    Ok(None)
 }
 
-/// The audited columns that count in a sum. A site that only the target has is the same in every row.
-fn summed(audited: &Mapping) -> Vec<usize> {
-    (0..audited.width()).filter(|&at| audited.constant(at).is_none()).collect()
+/// Ranges are read through the key's index, and other buckets by one more scan.
+async fn grouping(
+    sides: &mut Sides,
+    changes: &Changes,
+    summed: &Mapping,
+    key: usize,
+    rows: u64,
+) -> Result<Grouping> {
+    let count = (rows / ROWS_PER_BUCKET).min(MAX_BUCKETS);
+    let scattered = Grouping::Scattered { key, count: count.cast_signed() };
+    if Kind::of(summed.source[0].ty) != Some(Kind::Integer) {
+        return Ok(scattered);
+    }
+    let (source, target) = futures::try_join!(
+        ends(&mut *sides.source, &changes.route.source, &summed.source[0]),
+        ends(&mut *sides.target, &changes.route.live, &summed.target[0]),
+    )?;
+    // A measure stops at the ends of 64 bits, and the keys may not.
+    let ends = source.into_iter().chain(target).flatten().minmax().into_option();
+    let ends = ends.filter(|(low, high)| *low > i64::MIN && *high < i64::MAX);
+    let span = ends.map_or(0, |(low, high)| i128::from(high) - i128::from(low) + 1);
+    let is_even = (count.into()..=MAX_GAP * i128::from(rows)).contains(&span);
+    let width = i64::try_from(span / i128::from(count) + 1).ok().filter(|_| is_even);
+    Ok(width.map_or(scattered, Grouping::Ranges))
 }
 
-/// The source's buckets, less the target's as they will be after the changes.
-struct Balance {
-    buckets: BTreeMap<i128, Bucket>,
-    /// The rows of the source and of the target.
-    rows: [i128; 2],
-    width: Option<i64>,
+async fn ends(reader: &mut dyn Reader, table: &Table, column: &Column) -> Result<[Option<i64>; 2]> {
+    let lowest = reader.measure(table, Measure::Lowest(column)).await?;
+    Ok([lowest, reader.measure(table, Measure::Highest(column)).await?])
 }
 
-impl Balance {
-    async fn new(
+/// The buckets that are read.
+struct Opened<'a> {
+    parts: &'a Balance,
+    /// The ids of those that differ, rising.
+    ids: Vec<i128>,
+    /// The same as spans, which take in others where there would be too many ranges.
+    spans: Vec<Range<i128>>,
+}
+
+impl<'a> Opened<'a> {
+    fn new(parts: &'a Balance) -> Option<Self> {
+        let ids = parts.uneven();
+        let spans = ids.iter().map(|&id| id..id + 1).collect_vec();
+        let spans = match parts.grouping {
+            Grouping::Ranges(_) => coalesce(spans),
+            _ => (ids.len() <= MAX_OPENED).then_some(spans)?,
+        };
+        Some(Self { parts, ids, spans })
+    }
+
+    fn has(&self, id: i128) -> bool {
+        let after = self.spans.partition_point(|span| span.end <= id);
+        self.spans.get(after).is_some_and(|span| span.contains(&id))
+    }
+
+    /// Diffs their rows, and adds each to `seen`.
+    async fn diff(
+        &self,
         sides: &mut Sides,
         changes: &Changes,
         audited: &Mapping,
-        width: Option<i64>,
-    ) -> Result<Option<Self>> {
-        let route = &changes.route;
-        let (source, target) = futures::try_join!(
-            sides.source.digest(&route.source, &audited.source, width),
-            sides.target.digest(&route.live, &audited.target, width),
-        )?;
-        if source.is_none() && target.is_none() {
-            return Ok(None);
-        }
-        let mut balance = Self { buckets: BTreeMap::new(), rows: [0; 2], width };
-        let mut is_whole =
-            balance.add_side(0, source, &mut *sides.source, &route.source, &audited.source).await?
-                && balance
-                    .add_side(1, target, &mut *sides.target, &route.live, &audited.target)
-                    .await?;
-        let summed = summed(&route.mapping.select(&route.audited));
-        let in_row = summed.iter().map(|&at| route.audited[at]).collect_vec();
-        for batch in changes.inserts.batches().chain(changes.updates.batches()) {
-            is_whole &= balance.add_rows(&batch?.select(&in_row), &audited.target, -1);
-        }
-        for batch in changes.replaced.batches() {
-            is_whole &= balance.add_rows(&batch?.select(&summed), &audited.target, 1);
-        }
-        Ok(is_whole.then_some(balance))
-    }
-
-    /// Where a driver has declined, its rows are summed here, which still spares the other side.
-    async fn add_side(
-        &mut self,
-        side: usize,
-        summed: Option<Vec<Bucket>>,
-        reader: &mut dyn Reader,
-        table: &Table,
-        columns: &[Column],
-    ) -> Result<bool> {
-        let sign = [1, -1][side];
-        let mut is_whole = true;
-        if let Some(buckets) = summed {
-            self.rows[side] = buckets.iter().map(|bucket| bucket.rows).sum();
-            buckets.into_iter().for_each(|bucket| self.add(bucket, sign));
-        } else {
-            let mut rows = reader.scan(Scan { table, columns, filter: Filter::All });
-            while let Some(batch) = rows.try_next().await? {
-                self.rows[side] += batch.len() as i128;
-                is_whole &= self.add_rows(&batch, columns, sign);
+        seen: &mut Balance,
+    ) -> Result<Diff> {
+        let (Self { parts, ids, .. }, route, seen) = (self, &changes.route, &Mutex::new(seen));
+        let summed = [&parts.summed.source, &parts.summed.target];
+        let ranges = summed.map(|columns| self.ranges(&columns[0]));
+        let filter = |side: usize| match parts.grouping {
+            Grouping::Ranges(_) => {
+                Filter::Ranges { column: &summed[side][0], ranges: &ranges[side] }
             }
-        }
-        Ok(is_whole)
+            Grouping::Scattered { key, count } if !parts.has_declined[side] => {
+                Filter::Buckets { columns: &summed[side][..key], count, ids }
+            }
+            _ => Filter::All,
+        };
+        let scans = [(&route.source, &audited.source), (&route.live, &audited.target)];
+        let readers = [(SOURCE, &mut sides.source), (TARGET, &mut sides.target)];
+        let [source, target] = readers.map(|(side, reader)| {
+            let ((table, columns), filter) = (scans[side], filter(side));
+            let note = move |mut rows| {
+                if matches!(filter, Filter::All) {
+                    rows = parts.within(&rows, side, ids);
+                }
+                seen.lock().unwrap_or_else(PoisonError::into_inner).add_audited(&rows, side);
+                rows
+            };
+            reader.scan(Scan { table, columns, filter }).map_ok(note).boxed()
+        });
+        diff(source, target, audited, &changes.settled(), &changes.scratch, &|_| {}).await
     }
 
-    /// False if a row holds something other than numbers and times.
-    fn add_rows(&mut self, rows: &Batch, columns: &[Column], sign: i128) -> bool {
-        rows.rows().all(|row| {
-            let Some((key, sum)) = digest::of_row(row, columns) else { return false };
-            let id = self.width.map_or(0, |width| key / i128::from(width));
-            self.add(Bucket { id, rows: 1, sum, low: key, high: key }, sign);
-            true
-        })
-    }
-
-    fn add(&mut self, more: Bucket, sign: i128) {
-        let bucket = self.buckets.entry(more.id).or_insert(Bucket { rows: 0, sum: 0, ..more });
-        bucket.rows += sign * more.rows;
-        bucket.sum += sign * more.sum;
-        (bucket.low, bucket.high) = (bucket.low.min(more.low), bucket.high.max(more.high));
-    }
-
-    fn uneven(&self) -> Vec<Range<i128>> {
-        let uneven = self.buckets.values().filter(|bucket| (bucket.rows, bucket.sum) != (0, 0));
-        uneven.map(|bucket| bucket.low..bucket.high + 1).collect()
+    /// The spans as ranges of values that the column can hold. A quotient is rounded toward zero.
+    fn ranges(&self, column: &Column) -> Vec<driver::Range<'static>> {
+        let Grouping::Ranges(width) = self.parts.grouping else { return Vec::new() };
+        let (least, most) = column.ty.range().unwrap_or((i128::MIN, i128::MAX));
+        let bound = |value| {
+            Value::integer(value)
+                .filter(|_| (least..=most).contains(&value))
+                .map_or(Bound::Unbounded, Bound::Included)
+        };
+        let width = i128::from(width);
+        let first = |id: i128| if id > 0 { id * width } else { (id - 1) * width + 1 };
+        let values = self.spans.iter().map(|span| (first(span.start), first(span.end) - 1));
+        let within = values.filter(|(low, high)| *low <= most && *high >= least);
+        within.map(|(low, high)| (bound(low), bound(high))).collect()
     }
 }
 
@@ -169,18 +197,6 @@ where
         if b.start - a.end <= bridged { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) }
     };
     spans.into_iter().coalesce(join).collect()
-}
-
-/// The spans as ranges of values that the column can hold.
-pub(super) fn ranges(spans: &[Range<i128>], column: &Column) -> Vec<driver::Range<'static>> {
-    let (least, most) = column.ty.range().unwrap_or((i128::MIN, i128::MAX));
-    let bound = |value| {
-        Value::integer(value)
-            .filter(|_| (least..=most).contains(&value))
-            .map_or(Bound::Unbounded, Bound::Included)
-    };
-    let within = spans.iter().filter(|span| span.start <= most && span.end > least);
-    within.map(|span| (bound(span.start), bound(span.end - 1))).collect()
 }
 
 #[cfg(test)]

@@ -5,27 +5,22 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{TryStreamExt, stream};
 use itertools::{Itertools, izip};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
+use super::cut::{Cut, cut};
 use super::order::skipped;
 use super::reading::{Reading, observe};
 use super::sieve::{self, Sieve};
-use super::{Run, Start, Team, confirm_versions, overwritten, stopped};
-use crate::driver::{Alteration, Filter, Operation, Purpose, Reader, Rows};
+use super::{Run, Start, Team, ahead, confirm_versions, overwritten, stopped};
+use crate::driver::{Alteration, Filter, Operation, Purpose, Range, Reader, Rows, Scan};
 use crate::plan::{Group, Route, Standing};
 use crate::schema::{Isolation, Table};
-use crate::spool::{Scratch, Spool};
 use crate::state::{Claim, Phase, Rejects, TableState};
 use crate::value::Batch;
-use crate::{Check, Error, Progress, Result};
-
-const PIECE_ROWS: u64 = 100_000;
-
-/// A worker that shares its reader sets this much of a piece aside, to let the next one read.
-const READ_AHEAD: usize = 128 << 20;
+use crate::{Check, ErrorKind, Progress, Result};
 
 pub(super) fn start(
     route: &Route,
@@ -59,14 +54,15 @@ pub(super) async fn load(run: &Arc<Run>, team: &mut Team) -> Result<bool> {
     if !loading.is_empty() {
         let routes = loading.iter().map(|&at| team.members[at].route.clone()).collect_vec();
         let tables = routes.iter().map(|route| &route.source).collect_vec();
-        let boundaries = cut(run, team, &loading, &tables).await?;
+        let cuts = cuts(run, team, &loading, &tables).await?;
+        let boundaries = cuts.iter().map(|cut| cut.boundaries.clone()).collect_vec();
         let pieces = pieces(team, &loading, &boundaries);
         let workers = pieces.len().clamp(1, run.max_jobs);
         let _jobs = run.take_jobs(workers).await;
 
         let mut reader = record(run, team, &loading, &tables, &boundaries).await?;
-        for (&at, boundaries) in loading.iter().zip(&boundaries) {
-            create(run, team, at, boundaries.len()).await?;
+        for (&at, cut) in loading.iter().zip(cuts) {
+            create(run, team, at, cut).await?;
         }
         shows_one_instant =
             team.has_snapshots() && team.members.iter().all(|member| member.start == Start::Load);
@@ -104,36 +100,12 @@ pub(super) async fn load(run: &Arc<Run>, team: &mut Team) -> Result<bool> {
     Ok(shows_one_instant)
 }
 
-/// The values of the first key column at which each table is cut into pieces.
-async fn cut(
-    run: &Run,
-    team: &Team,
-    loading: &[usize],
-    tables: &[&Table],
-) -> Result<Vec<Arc<Batch>>> {
+async fn cuts(run: &Run, team: &Team, loading: &[usize], tables: &[&Table]) -> Result<Vec<Cut>> {
     let _job = run.take_jobs(1).await;
     let mut reader = run.link.source.snapshot(tables).await.map_err(|e| e.at("source"))?;
     let mut all = Vec::new();
     for member in loading.iter().map(|&at| &team.members[at]) {
-        let route = &member.route;
-        let mut boundaries = Batch::new(1);
-        match &member.state.phase {
-            Phase::Loading { boundaries: stored } if member.start == Start::Resume => {
-                let damaged = || {
-                    Error::failed(format!(
-                        "{}: the stored pieces of its load are damaged",
-                        route.name
-                    ))
-                };
-                boundaries.decode(stored).ok_or_else(damaged)?;
-            }
-            _ if route.mapping.is_keyed => {
-                let split = reader.split(&route.source, &route.mapping.source[0], PIECE_ROWS);
-                boundaries = split.await.map_err(|e| e.at(&route.name))?;
-            }
-            _ => {}
-        }
-        all.push(Arc::new(boundaries));
+        all.push(cut(&mut *reader, member).await.map_err(|e| e.at(&member.route.name))?);
     }
     reader.close().await;
     Ok(all)
@@ -162,6 +134,7 @@ async fn record(
         let state = TableState {
             phase: Phase::Loading { boundaries: encoded },
             target: old.target.clone(),
+            rows: None,
             ..reading.map_err(|e| e.at(&route.name))?.state
         };
         states.push((at, state));
@@ -176,24 +149,40 @@ async fn record(
     Ok(reader)
 }
 
-async fn create(run: &Run, team: &mut Team, at: usize, cuts: usize) -> Result<()> {
-    let member = &mut team.members[at];
+async fn create(run: &Run, team: &mut Team, at: usize, cut: Cut) -> Result<()> {
+    let (member, cuts) = (&mut team.members[at], cut.boundaries.len());
+    member.early_indexes = cut.indexes;
     member.record_check(Check::Load);
     let route = &member.route;
     let left = (cuts + 1).saturating_sub(member.pieces.len()) as u64;
-    run.tell(route, Progress::Stage("loading", (cuts > 0).then_some(left * PIECE_ROWS)));
+    run.tell(route, Progress::Stage("loading", (cuts > 0).then_some(left * cut.rows)));
     if let (Standing::Absent, Some(design)) = (&route.standing, &route.design) {
         // Without a snapshot a scan can meet a row twice, and only the key would refuse that piece.
         member.lacks_key =
             design.key_after_load && cuts > 0 && route.source.isolation == Isolation::Snapshots;
         let mut table = design.table.clone();
         table.primary_key.retain(|_| !member.lacks_key);
+        if !member.early_indexes.is_empty() {
+            match run
+                .link
+                .target
+                .alter(Alteration::CreateIndexed(&table, &member.early_indexes))
+                .await
+            {
+                // Building them one by one shows which cannot be had.
+                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                    member.early_indexes.clear()
+                }
+                outcome => return outcome.map_err(|e| e.at(&route.name)),
+            }
+        }
         run.link.target.alter(Alteration::Create(&table)).await.map_err(|e| e.at(&route.name))?;
     }
     Ok(())
 }
 
 /// The rows of a table between two neighbouring boundaries.
+#[derive(Clone)]
 struct Piece {
     member: usize,
     route: Arc<Route>,
@@ -233,8 +222,7 @@ async fn copy(
     readers: &[SharedReader],
     workers: usize,
 ) -> Result<()> {
-    // A site must not keep the others from writing while it waits for its source.
-    let is_shared = readers.len() < workers || run.link.options.site.is_some();
+    let is_shared = readers.len() < workers;
     let mut idle = readers.iter().cycle().take(workers).cloned().collect_vec();
     let mut tasks = JoinSet::new();
     loop {
@@ -252,6 +240,7 @@ async fn copy(
                 member.state.overwritten.extend(overwritten);
                 member.report.read += rows + rejects.len() as u64;
                 member.report.written += rows;
+                *member.state.rows.get_or_insert(0) += rows;
                 member.rejects.extend(rejects);
                 sieve::check_count(&member.rejects).map_err(|e| e.at(&piece.route.name))?;
                 idle.push(reader);
@@ -270,29 +259,36 @@ impl Piece {
     }
 
     async fn copy(&self, run: &Run, reader: &SharedReader, is_shared: bool) -> Result<Copied> {
-        let route = &*self.route;
+        // A site must not keep the others from writing while it waits for its source.
+        let is_site = run.link.options.site.is_some();
+        if !is_shared && !is_site {
+            let (range, mut reader) = (self.range(), reader.lock().await);
+            return self.write(run, reader.scan(self.scan(&range))).await;
+        }
+        let (piece, reader) = (self.clone(), reader.clone());
+        let read = |inlet: ahead::Inlet| async move {
+            let (range, mut reader) = (piece.range(), reader.lock().await);
+            inlet.pour(reader.scan(piece.scan(&range))).await
+        };
+        self.write(run, ahead::read(self.route.mapping.width(), is_site, read).await).await
+    }
+
+    fn range(&self) -> Range<'_> {
         let boundary =
             |at: usize| (at < self.boundaries.len()).then(|| self.boundaries.row(at).get(0));
         let lower =
             self.number.checked_sub(1).and_then(boundary).map_or(Bound::Unbounded, Bound::Included);
-        let ranges = [(lower, boundary(self.number).map_or(Bound::Unbounded, Bound::Excluded))];
-        let filter = match self.boundaries.is_empty() {
-            true => Filter::All,
-            false => Filter::Ranges { column: &route.mapping.source[0], ranges: &ranges },
-        };
+        (lower, boundary(self.number).map_or(Bound::Unbounded, Bound::Excluded))
+    }
 
-        let mut reader = reader.lock().await;
-        let mut rows = reader.scan(route.scan_source(filter)).fuse();
-        let mut ahead = Spool::new(&Scratch::new(), route.mapping.width());
-        while is_shared && ahead.size() < READ_AHEAD {
-            let Some(batch) = rows.try_next().await? else {
-                drop(rows);
-                drop(reader);
-                return self.write(run, ahead.stream()).await;
-            };
-            ahead.append(&batch)?;
-        }
-        self.write(run, Box::pin(ahead.stream().chain(rows))).await
+    fn scan<'a>(&'a self, range: &'a Range<'a>) -> Scan<'a> {
+        let (column, ranges) = (&self.route.mapping.source[0], std::slice::from_ref(range));
+        let is_whole = self.boundaries.is_empty();
+        self.route.scan_source(if is_whole {
+            Filter::All
+        } else {
+            Filter::Ranges { column, ranges }
+        })
     }
 
     async fn write(&self, run: &Run, rows: Rows<'_>) -> Result<Copied> {

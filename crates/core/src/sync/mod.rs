@@ -1,13 +1,18 @@
 //! A run: takes the lock, plans, and syncs each group, trying again where that can help.
 
+mod ahead;
 mod apply;
+mod balance;
 mod build;
 mod changes;
 mod check;
 mod checksums;
 mod collation;
+mod convoy;
+mod cut;
 mod digests;
 mod frame;
+mod glance;
 mod join;
 mod load;
 mod order;
@@ -162,23 +167,31 @@ async fn sync_groups(
         reports.insert(report.name.clone(), TableReport { notes, ..report });
     }
     let (mut tasks, mut started) = (JoinSet::new(), HashMap::new());
-    for team in teams {
-        let run = run.clone();
-        let outlines: Vec<_> = team.members.iter().map(|member| member.report.clone()).collect();
-        started.insert(tasks.spawn(async move { team.sync(&run).await }).id(), outlines);
-    }
-    while let Some(finished) = tasks.join_next().await {
-        let finished = finished.unwrap_or_else(|cause| {
+    let mut waiting = convoy::form(teams);
+    loop {
+        for teams in waiting.drain(..) {
+            let members = teams.iter().flat_map(|team| &team.members);
+            let outlines = members.map(|member| member.report.clone()).collect_vec();
+            started.insert(tasks.spawn(work(run.clone(), teams)).id(), outlines);
+        }
+        let Some(finished) = tasks.join_next().await else { return Ok(()) };
+        let (finished, left) = finished.unwrap_or_else(|cause| {
             let (outlines, error) =
                 (started.remove(&cause.id()).unwrap_or_default(), stopped(cause));
-            outlines
-                .into_iter()
-                .map(|it| TableReport { error: Some(error.clone()), ..it })
-                .collect()
+            let failed = |it| TableReport { error: Some(error.clone()), ..it };
+            (outlines.into_iter().map(failed).collect(), Vec::new())
         });
         reports.extend(finished.into_iter().map(|report| (report.name.clone(), report)));
+        waiting.extend(left.into_iter().map(|team| vec![team]));
     }
-    Ok(())
+}
+
+/// Syncs one team, or settles what it can of a convoy and returns the rest.
+async fn work(run: Arc<Run>, teams: Vec<Team>) -> (Vec<TableReport>, Vec<Team>) {
+    match <[Team; 1]>::try_from(teams) {
+        Ok([team]) => (team.sync(&run).await, Vec::new()),
+        Err(teams) => convoy::settle(&run, teams).await,
+    }
 }
 
 fn is_open(reports: &Reports, name: &str) -> bool {

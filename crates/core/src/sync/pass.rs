@@ -1,6 +1,7 @@
 //! A pass: finds the changes of one group in one snapshot, and commits them with the new positions.
 
 use super::changes::{Changes, Sides};
+use super::glance::{Unchanged, glance};
 use super::reading::{Reading, observe};
 use super::{Member, Run, Start, Team, apply, collation, confirm_versions, orphans};
 use crate::cursor::Observation;
@@ -14,13 +15,16 @@ async fn pass_once(run: &Run, team: &mut Team, at_least: Check) -> Result<apply:
     let seen =
         observe(&*run.link.source, team.members.iter().map(|it| (&*it.route, &it.state)).collect())
             .await?;
-    let mut sides = Sides::open(&run.link, &team.routes().collect::<Vec<_>>()).await?;
+    let (mut sides, unchanged) = open(run, team, &seen, at_least).await?;
 
     // Every change is known before the first is written: a new row may need a deleted one's values.
     let scratch = Scratch::new();
     let mut found = (Vec::new(), Vec::new());
-    for (member, seen) in team.members.iter_mut().zip(&seen) {
-        let changes = find(run, member, seen, &mut sides, at_least, &scratch).await;
+    for (member, seen, unchanged) in itertools::izip!(&mut team.members, &seen, unchanged) {
+        let changes = match unchanged {
+            Some(unchanged) => Ok(no_changes(run, member, unchanged, &scratch)),
+            None => find(run, member, seen, &mut sides, at_least, &scratch).await,
+        };
         found.extend([changes.map_err(|e| e.at(&member.route.name))?]);
     }
     confirm_versions(&mut *sides.source, &team.routes().collect::<Vec<_>>()).await?;
@@ -35,6 +39,38 @@ async fn pass_once(run: &Run, team: &mut Team, at_least: Check) -> Result<apply:
         }
         outcome => outcome,
     }
+}
+
+/// Takes the snapshots, and glances at the small tables if there are several.
+async fn open(
+    run: &Run,
+    team: &Team,
+    seen: &[Observation],
+    at_least: Check,
+) -> Result<(Sides, Vec<Option<Unchanged>>)> {
+    let routes: Vec<_> = team.routes().collect();
+    if team.members.iter().filter_map(Member::rows_at_a_glance).count() > 1 {
+        let mut sides = Sides::open(&run.link, &routes).await?;
+        let tables: Vec<_> = team.members.iter().zip(seen).collect();
+        match glance(run, &mut sides, &tables, at_least).await {
+            // Reading the tables one by one shows which is at fault.
+            Err(error) if !error.is_transient() => {}
+            unchanged => return Ok((sides, unchanged?)),
+        }
+    }
+    Ok((Sides::open(&run.link, &routes).await?, seen.iter().map(|_| None).collect()))
+}
+
+fn no_changes(
+    run: &Run,
+    member: &mut Member,
+    found: Unchanged,
+    scratch: &Scratch,
+) -> (Changes, TableState) {
+    let mut changes = Changes::new(&run.link, member.route.clone(), scratch);
+    changes.read = found.read;
+    member.record_check(found.check);
+    (changes, found.state)
 }
 
 /// The changes of one table, and the state that goes with them.
@@ -54,8 +90,11 @@ async fn find(
     };
     let reading = Reading::begin(&mut *sides.source, &route, saved, step, check, run.now).await?;
     let changes = reading.changes(&run.link, &route, &member.rejects, sides, scratch).await?;
+    let before = if reading.check == Check::None { saved.rows } else { Some(changes.target_rows) };
+    let gone = changes.deletes.len() + changes.marks.len();
+    let rows = before.map(|rows| (rows + changes.inserts.len()).saturating_sub(gone));
     member.record_check(reading.check);
-    Ok((changes, reading.state))
+    Ok((changes, TableState { rows, ..reading.state }))
 }
 
 /// Runs a pass, and another where the first shows that it is needed.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::changes::{Changes, Sides};
-use super::{check, checksums};
+use super::check;
+use super::checksums::Window;
 use crate::cursor::{Observation, Step};
 use crate::driver::{Filter, Measure, Reader, Source, Span};
 use crate::plan::Route;
@@ -59,17 +60,11 @@ impl Reading {
             });
         }
         let read_from = step.and_then(|step| step.read_from).filter(|_| check < Check::Compare);
-        let (earlier, checksums) = checksums::take(source, route, step, saved, read_from).await?;
-        let state = TableState {
-            phase: if route.design.is_some() { Phase::Building } else { Phase::Synced },
-            target: route.target.version.clone(),
-            epoch: route.epoch.clone(),
-            position: step.map(|step| step.save),
-            checksums,
-            audited: if check >= Check::Audit { now } else { saved.audited },
-            compared: if check >= Check::Compare { now } else { saved.compared },
-            ..saved.clone()
-        };
+        let (mut earlier, mut state) = (Vec::new(), next_state(route, saved, step, check, now));
+        if let Some(window) = Window::new(route, step, saved, read_from.is_some()) {
+            let (changed, checksums) = window.take(source).await?;
+            (earlier, state.checksums) = (changed, Some(checksums));
+        }
         Ok(Self { check, state, read_from, earlier, logged })
     }
 
@@ -118,6 +113,26 @@ impl Reading {
             Check::Load => changes.fetch_all_as_new(&mut *sides.source, &tell).await?,
         }
         guard_deletes(&changes).map(|()| changes)
+    }
+}
+
+/// The state after a pass that takes this step and makes this check, but for its checksums.
+pub(super) fn next_state(
+    route: &Route,
+    saved: &TableState,
+    step: Option<Step>,
+    check: Check,
+    now: i64,
+) -> TableState {
+    TableState {
+        phase: if route.design.is_some() { Phase::Building } else { Phase::Synced },
+        target: route.target.version.clone(),
+        epoch: route.epoch.clone(),
+        position: step.map(|step| step.save),
+        checksums: None,
+        audited: if check >= Check::Audit { now } else { saved.audited },
+        compared: if check >= Check::Compare { now } else { saved.compared },
+        ..saved.clone()
     }
 }
 

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{Reports, Run, build, collation, load, pass, revise};
 use crate::driver::{Purpose, Writer};
 use crate::plan::{Group, Revision, Route, Standing};
-use crate::schema::{ForeignKey, Isolation, TableName};
+use crate::schema::{ForeignKey, Index, Isolation, TableName};
 use crate::state::{Claim, Record, Records, Rejects, Shape, TableState};
 use crate::{Check, Deletes, Error, ErrorKind, Link, Progress, Result, TableReport};
 
@@ -35,6 +35,8 @@ pub(super) struct Member {
     pub start: Start,
     /// Whether the table was created without its primary key, which a load is to add.
     pub lacks_key: bool,
+    /// The indexes that a load creates the table with.
+    pub early_indexes: Vec<Index>,
     pub report: TableReport,
 }
 
@@ -89,8 +91,19 @@ impl Team {
                 route.design.as_ref().is_some_and(|design| !design.table.primary_key.is_empty());
             let lacks_key = wants_key && route.target.primary_key.is_empty();
             let (claim, pieces, rejects) = (record.claim, record.pieces, record.rejects);
-            let (route, altered) = (Arc::new(route), Vec::new());
-            Member { route, claim, state, pieces, rejects, altered, start, lacks_key, report }
+            let (route, altered, early_indexes) = (Arc::new(route), Vec::new(), Vec::new());
+            Member {
+                route,
+                claim,
+                state,
+                pieces,
+                rejects,
+                altered,
+                start,
+                lacks_key,
+                early_indexes,
+                report,
+            }
         };
         Self {
             members: group.routes.into_iter().zip(openings).map(member).collect(),

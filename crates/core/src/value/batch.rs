@@ -66,7 +66,7 @@ impl Batch {
     }
 
     /// Appends a cell.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: Value<'_>) {
         let mut keep = |text: &str, cell: fn(usize, usize) -> Cell| {
             let start = self.text.len();
@@ -111,8 +111,23 @@ impl Batch {
     }
 
     /// Whether it has grown to the size at which it should be handed on.
+    #[inline]
     pub fn is_full(&self) -> bool {
-        size_of_val(self.cells.as_slice()) + self.text.len() + self.bytes.len() >= Self::FULL
+        self.size() >= Self::FULL
+    }
+
+    /// The bytes that its cells take up.
+    pub(crate) fn size(&self) -> usize {
+        size_of_val(self.cells.as_slice()) + self.text.len() + self.bytes.len()
+    }
+
+    /// The batch whose cells were pushed column after column.
+    pub(crate) fn by_rows(self) -> Self {
+        let (rows, mut cells) = (self.len(), Vec::with_capacity(self.cells.len()));
+        for row in 0..rows {
+            cells.extend(self.cells[row..].iter().step_by(rows));
+        }
+        Self { cells, ..self }
     }
 
     /// One row. Panics if there is no such row.
@@ -139,7 +154,7 @@ impl Batch {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&self, cell: &Cell) -> Value<'_> {
         match *cell {
             Cell::Null => Value::Null,
@@ -175,7 +190,7 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// One cell. Panics if there is no such column.
-    #[inline]
+    #[inline(always)]
     pub fn get(self, column: usize) -> Value<'a> {
         self.batch.value(&self.cells[column])
     }

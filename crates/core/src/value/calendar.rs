@@ -110,7 +110,9 @@ pub(super) fn write_date(out: &mut impl fmt::Write, days: i64) -> fmt::Result {
 pub(super) fn write_time(out: &mut impl fmt::Write, nanos: i64, digits: u8) -> fmt::Result {
     let sign = if nanos < 0 { "-" } else { "" };
     let (seconds, mut fraction) = ((nanos / SECOND).abs(), (nanos % SECOND).abs());
-    write!(out, "{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
+    write_digits(out, sign, seconds / 3600, 2)?;
+    write_digits(out, ":", seconds / 60 % 60, 2)?;
+    write_digits(out, ":", seconds % 60, 2)?;
     if fraction == 0 {
         return Ok(());
     }
@@ -119,7 +121,16 @@ pub(super) fn write_time(out: &mut impl fmt::Write, nanos: i64, digits: u8) -> f
         fraction /= 10;
         width -= 1;
     }
-    write!(out, ".{fraction:0width$}")
+    write_digits(out, ".", fraction, width)
+}
+
+/// As `{before}{number:0width$}`, which takes several times as long.
+fn write_digits(out: &mut impl fmt::Write, before: &str, number: i64, width: usize) -> fmt::Result {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(number);
+    [before, &"000000000"[..width.saturating_sub(digits.len())], digits]
+        .iter()
+        .try_for_each(|it| out.write_str(it))
 }
 
 pub(super) fn write_timestamp(

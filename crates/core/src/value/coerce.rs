@@ -20,6 +20,23 @@ pub trait Fit: Send + Sync {
     /// Appends to `out` exactly what a scan would return after `value` was written, provided that
     /// this loses nothing. `value` is not NULL. `scratch` is empty, and free for any use.
     fn fit(&self, value: Value<'_>, scratch: &mut String, out: &mut Batch) -> Result<(), Misfit>;
+
+    /// The same for one column of many rows. False at the first value that does not fit. It is here so
+    /// that the loop is compiled for each implementation, with no indirect call for each value.
+    #[doc(hidden)]
+    fn fit_column(&self, rows: &Batch, column: usize, takes_null: bool, out: &mut Batch) -> bool {
+        let mut scratch = String::new();
+        for row in rows.rows() {
+            scratch.clear();
+            match row.get(column) {
+                Value::Null if takes_null => out.push(Value::Null),
+                Value::Null => return false,
+                value if self.fit(value, &mut scratch, out).is_ok() => {}
+                _ => return false,
+            }
+        }
+        true
+    }
 }
 
 /// The rules that follow from logical types alone. A driver's [`Fit`] adds its engine's limits.
@@ -109,7 +126,7 @@ impl Coercion {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn text<'a>(
         &self,
         value: Value<'a>,

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{Batch, Row, Timestamp, Value, json};
 
 impl Value<'_> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         #[inline]
         fn put(out: &mut Vec<u8>, tag: u8, bytes: &[u8]) {
@@ -57,7 +57,7 @@ pub fn take<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
     input.split_off(..N)?.try_into().ok()
 }
 
-#[inline]
+#[inline(always)]
 fn decode<'a>(input: &mut &'a [u8]) -> Option<Value<'a>> {
     fn sized<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
         let length = match take(input)? {

@@ -55,6 +55,7 @@ pub enum Value<'a> {
 
 impl Value<'_> {
     /// The integer as a value, if it has at most 64 bits.
+    #[inline]
     pub fn integer(number: i128) -> Option<Value<'static>> {
         i64::try_from(number)
             .map(Value::Int)
@@ -86,6 +87,7 @@ impl Value<'_> {
     }
 
     /// Whether this is NULL.
+    #[inline]
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::database::{Database, list};
 use super::shape::{COUNTER, NAME, STAMP};
-use super::workload::Writes;
+use super::workload::{Share, Writes};
 
 /// How many rows were inserted or updated, and how many deleted.
 #[derive(Debug, Default, PartialEq, serde::Deserialize)]
@@ -16,13 +16,20 @@ pub struct Changes {
     pub deleted: u64,
 }
 
-/// Each `round` from 0 to 99 picks different rows, spread over the table.
+/// Each `round` from 0 to 99 picks different rows.
 impl Database<'_> {
-    /// Updates so many rows in a hundred, which must divide it.
-    pub fn update_percent(&self, percent: u32, round: u32) -> Result<Changes> {
-        let (number, step) = (self.shape.number(), 100 / percent);
-        let written = self.update(&format!("{number} % {step} = {}", round % step))?;
-        Ok(Changes { written, deleted: 0 })
+    pub fn update_some(&self, share: Share, round: u32) -> Result<Changes> {
+        let number = self.shape.number();
+        let condition = match share {
+            Share::Nothing => return Ok(Changes::default()),
+            Share::Spread => format!("{number} % 100 = {round}"),
+            Share::Adjacent(percent) => {
+                let size = self.shape.rows / 100 * percent;
+                let first = size * (round % (100 / percent));
+                format!("{number} > {first} AND {number} <= {}", first + size)
+            }
+        };
+        Ok(Changes { written: self.update(&condition)?, deleted: 0 })
     }
 
     /// Deletes 100 rows, or half of them if the shape says so, and updates 1%.
@@ -31,9 +38,12 @@ impl Database<'_> {
             true => format!("{} % 2 <> {}", self.shape.number(), round % 2),
             false => self.spread(0..100, round),
         })?;
-        let Changes { written, .. } = self.update_percent(1, round)?;
+        let Changes { written, .. } = self.update_some(Share::Spread, round)?;
         // Without a key, a changed row is a delete and an insert.
-        Ok(Changes { written, deleted: deleted + if self.shape.key.is_empty() { written } else { 0 } })
+        Ok(Changes {
+            written,
+            deleted: deleted + if self.shape.key.is_empty() { written } else { 0 },
+        })
     }
 
     /// Deletes 20 rows and updates 80, from the other end than [`Self::change`].
@@ -104,7 +114,8 @@ impl Database<'_> {
 
     /// A condition for one row, at `offset`, of each of these hundredths of the table.
     fn spread(&self, hundredths: Range<u32>, offset: u32) -> String {
-        let numbers = hundredths.map(|nth| (nth * (self.shape.rows / 100) + offset + 1).to_string());
+        let numbers =
+            hundredths.map(|nth| (nth * (self.shape.rows / 100) + offset + 1).to_string());
         format!("{} IN ({})", self.shape.number(), list(numbers))
     }
 }

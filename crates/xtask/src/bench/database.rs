@@ -25,7 +25,7 @@ pub struct Database<'a> {
 }
 
 /// For each table, the number of rows and a sum of their hashes, which cover every column.
-#[derive(PartialEq)]
+#[derive(Clone)]
 pub struct Fingerprint(String);
 
 impl<'a> Database<'a> {
@@ -145,7 +145,10 @@ impl<'a> Database<'a> {
         let hash = self.dialect.hex_to_integer(&hash);
         let sum = |table: &str| format!("SELECT COUNT(*), COALESCE(SUM({hash}), 0) FROM {table};");
         let (_, sums) = self.for_each_table(sum)?;
-        ensure!(sums.lines().count() == self.shape.tables as usize, "expected a sum for each table");
+        ensure!(
+            sums.lines().count() == self.shape.tables as usize,
+            "expected a sum for each table"
+        );
         Ok(Fingerprint(sums))
     }
 
@@ -159,7 +162,9 @@ impl<'a> Database<'a> {
         let indexes: HashSet<_> = indexes.lines().collect();
         let key = self.shape.key.first().map(|column| (*column, 1));
         for table in self.shape.table_names() {
-            for (column, is_key) in key.into_iter().chain(self.shape.has_index.then_some((STAMP, 0))) {
+            for (column, is_key) in
+                key.into_iter().chain(self.shape.has_index.then_some((STAMP, 0)))
+            {
                 let index = format!("{table}\t{column}\t{is_key}");
                 ensure!(indexes.contains(&*index), "{table} has no index on {column}");
             }

@@ -1,5 +1,8 @@
 //! Times first loads.
 
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::path::Path;
+use std::process::Stdio;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -67,7 +70,8 @@ impl Files {
         let cores = std::thread::available_parallelism()?.get();
         let parts = if shape.tables == 1 { cores } else { 1 };
         let size = (shape.rows as usize).div_ceil(parts);
-        let columns = shape.columns.iter().map(|it| database.dialect.as_declared(&it.name, it.kind));
+        let columns =
+            shape.columns.iter().map(|it| database.dialect.as_declared(&it.name, it.kind));
         let (columns, number) = (super::database::list(columns), shape.number());
         let mut lanes = vec![Vec::new(); cores];
         let tables = shape.table_names();
@@ -77,12 +81,8 @@ impl Files {
             let query = format!(
                 "SELECT {columns} FROM {table} WHERE {number} > {low} AND {number} <= {high} ORDER BY {number}"
             );
-            let output = database.statement(&database.dialect.export(&query))?.output()?;
-            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
             let file = folder.path().join(nth.to_string());
-            fs::write(&file, database.dialect.exported(output.stdout))?;
-            // Its pages must not be written while the load is timed.
-            fs::File::open(&file)?.sync_all()?;
+            export(database, &query, &file)?;
             lanes[nth % cores].push((table.clone(), file.to_string_lossy().into()));
         }
         Ok(Self { _folder: folder, lanes })
@@ -99,7 +99,8 @@ impl Files {
         };
         let is_lone = target.shape.tables == 1;
         let script = |lane: &Vec<(String, String)>| -> String {
-            let steps = |(table, file): &(String, String)| match target.dialect.import(table, file) {
+            let steps = |(table, file): &(String, String)| match target.dialect.import(table, file)
+            {
                 import if is_lone => import,
                 import => format!("{}\n{import}\n{}\n", create(table), finish(table)),
             };
@@ -110,7 +111,8 @@ impl Files {
         let began = Instant::now();
         is_lone.then(|| target.for_each_table(create)).transpose()?;
         std::thread::scope(|scope| {
-            let lanes: Vec<_> = scripts.iter().map(|it| scope.spawn(|| target.script(it))).collect();
+            let lanes: Vec<_> =
+                scripts.iter().map(|it| scope.spawn(|| target.script(it))).collect();
             lanes.into_iter().try_for_each(|lane| {
                 lane.join().map_err(|_| anyhow!("a thread panicked"))?.map(drop).context("a load")
             })
@@ -118,4 +120,18 @@ impl Files {
         is_lone.then(|| target.for_each_table(finish)).transpose()?;
         Ok(Cost { wall_seconds: began.elapsed().as_secs_f64(), ..Cost::default() })
     }
+}
+
+/// The rows pass through in parts, since the peak memory of this process would count for its children.
+fn export(database: &Database, query: &str, path: &Path) -> Result<()> {
+    let mut client =
+        database.statement(&database.dialect.export(query))?.stdout(Stdio::piped()).spawn()?;
+    let mut output = BufReader::new(client.stdout.take().context("no pipe")?);
+    let (mut file, mut line) = (BufWriter::new(fs::File::create(path)?), Vec::new());
+    while output.read_until(b'\n', &mut line)? > 0 {
+        file.write_all(&database.dialect.exported(std::mem::take(&mut line)))?;
+    }
+    ensure!(client.wait()?.success(), "cannot export the rows");
+    // Its pages must not be written while the load is timed.
+    Ok(file.into_inner()?.sync_all()?)
 }

@@ -12,7 +12,7 @@ use super::proxy::Proxy;
 use super::report::Verdict;
 use super::shape::NAME;
 use super::trial::{Results, Trial};
-use super::workload::{Limit, Rival};
+use super::workload::{Limit, Rival, Share};
 
 /// A little more than rowtide's default, within which it would read a change a second time.
 const LOOKBACK: Duration = Duration::from_secs(7);
@@ -20,14 +20,15 @@ const ROUND_TRIP: Duration = Duration::from_millis(20);
 
 impl<'a> Trial<'a> {
     /// Each tool has a target of its own, and all meet the same updates.
-    pub fn passes(&self, percent: u32, options: &[&str]) -> Result<Results> {
+    pub fn passes(&self, share: Share, options: &[&str]) -> Result<Results> {
         let ours = self.kept()?;
         self.rivals().try_for_each(|(peers, rival)| self.prepare(peers, rival))?;
+        let unchanged = (share == Share::Nothing).then(|| self.source.fingerprint()).transpose()?;
         let change = |round| {
-            if percent == 0 {
-                return self.after(Changes::default());
+            if let Some(rows) = &unchanged {
+                return Ok((Changes::default(), rows.clone()));
             }
-            let changes = self.source.update_percent(percent, round)?;
+            let changes = self.source.update_some(share, round)?;
             let changed = std::time::Instant::now();
             let after = self.after(changes)?;
             std::thread::sleep(LOOKBACK.saturating_sub(changed.elapsed()));
@@ -79,7 +80,8 @@ impl<'a> Trial<'a> {
         };
         let rowtide = (0..self.bench.runs).map(pass).collect::<Result<_>>()?;
         let goals = self.workload.rivals.iter().map(|(_, goal)| *goal);
-        let reloads = |(rival, goal): ((_, Rival), _)| Ok((rival.1.name(), goal, self.reloads(rival)?));
+        let reloads =
+            |(rival, goal): ((_, Rival), _)| Ok((rival.1.name(), goal, self.reloads(rival)?));
         let against = self.rivals().zip(goals).map(reloads).collect::<Result<_>>()?;
         Ok(Results { rowtide, against, ..Results::default() })
     }

@@ -34,7 +34,8 @@ impl Peers {
             Rival::Apitap => Cost::default(),
             _ => target.for_each_table(|table| target.create_table(table, !adds_key))?.0,
         };
-        cost = cost.then(measure(self.script(peer, "load", source, &target.url(), target.shape))?.0);
+        cost =
+            cost.then(measure(self.script(peer, "load", source, &target.url(), target.shape))?.0);
         let keyed = target.query(target.dialect.indexes())?;
         let finish = |table: &str| {
             let has_key = keyed.lines().any(|it| it == format!("{table}\t{KEY}\t1"));
@@ -46,7 +47,13 @@ impl Peers {
     }
 
     /// Times a sync of the rows whose stamps are new. DuckDB stages them, and then runs `upsert`.
-    pub fn merge(&self, peer: Rival, source: &Database, target: &Database, upsert: &str) -> Result<Cost> {
+    pub fn merge(
+        &self,
+        peer: Rival,
+        source: &Database,
+        target: &Database,
+        upsert: &str,
+    ) -> Result<Cost> {
         let mut script = self.script(peer, "merge", &source.url(), &target.url(), target.shape);
         script.env("UPSERT", upsert);
         Ok(measure(script)?.0)
@@ -65,7 +72,14 @@ impl Peers {
         Ok((cost, output.lines().filter(|line| line.starts_with("[\"+\"")).count() as u64))
     }
 
-    pub fn script(&self, peer: Rival, action: &str, source: &str, target: &str, shape: &Shape) -> Command {
+    pub fn script(
+        &self,
+        peer: Rival,
+        action: &str,
+        source: &str,
+        target: &str,
+        shape: &Shape,
+    ) -> Command {
         let mut script = Command::new(&self.python);
         script.arg(file(&format!("run_{}.py", peer.name().to_lowercase())));
         script.args([action, source, target, STAMP]).args(shape.table_names());

@@ -32,7 +32,12 @@ impl Proxy {
                 thread::spawn(move || -> io::Result<()> {
                     thread::sleep(round_trip);
                     let server = TcpStream::connect((Ipv4Addr::LOCALHOST, server))?;
-                    carry(client.try_clone()?, server.try_clone()?, round_trip / 2, shared.clone())?;
+                    carry(
+                        client.try_clone()?,
+                        server.try_clone()?,
+                        round_trip / 2,
+                        shared.clone(),
+                    )?;
                     carry(server, client, round_trip / 2, shared)
                 });
             }
@@ -59,7 +64,12 @@ impl Drop for Proxy {
 }
 
 /// Reading goes on while earlier bytes are on their way, so the delay does not limit the rate.
-fn carry(mut from: TcpStream, mut to: TcpStream, delay: Duration, shared: Arc<Shared>) -> io::Result<()> {
+fn carry(
+    mut from: TcpStream,
+    mut to: TcpStream,
+    delay: Duration,
+    shared: Arc<Shared>,
+) -> io::Result<()> {
     to.set_nodelay(true)?;
     let (sender, on_the_way) = mpsc::sync_channel::<(Instant, Vec<u8>)>(256);
     thread::spawn(move || {

@@ -21,7 +21,8 @@ pub struct Report {
 
 impl Report {
     pub fn new(rows: u32, runs: u32) -> Self {
-        let header = ["Workload", "Tool", "Wall s", "CPU s", "Peak MB", "rowtide", "Goal", "Result"];
+        let header =
+            ["Workload", "Tool", "Wall s", "CPU s", "Peak MB", "rowtide", "Goal", "Result"];
         let survey = [&["Workload", "Shape", "Rows"][..], &STEPS, &["Peak MB"]].concat();
         Self { table: table(&header, 3), survey: table(&survey, 6), bars: Vec::new(), rows, runs }
     }
@@ -37,7 +38,10 @@ impl Report {
                 let verdict = Verdict::on_time(*goal, ours.wall_seconds, theirs.wall_seconds);
                 self.add_line(workload, label, theirs, Some(verdict));
                 if let Goal::TimesAsFast(goal) = *goal {
-                    let (label, speed) = (format!("{}, {label}", workload.name), theirs.wall_seconds / ours.wall_seconds);
+                    let (label, speed) = (
+                        format!("{}, {label}", workload.name),
+                        theirs.wall_seconds / ours.wall_seconds,
+                    );
                     self.bars.push(Bar { label, speed, goal });
                 }
             }
@@ -71,7 +75,10 @@ impl Report {
         ];
         if let Some(Verdict { found, goal }) = verdict {
             cells.push(found);
-            cells.extend(goal.into_iter().flat_map(|(goal, met)| [goal, if met { "met" } else { "MISSED" }.into()]));
+            cells.extend(
+                goal.into_iter()
+                    .flat_map(|(goal, met)| [goal, if met { "met" } else { "MISSED" }.into()]),
+            );
         }
         self.table.add_row(cells);
     }
@@ -120,9 +127,10 @@ impl Verdict {
                 found: format!("{:.2}x as fast", theirs / ours),
                 goal: Some((format!("at least {least}x"), theirs / ours >= least)),
             },
-            Goal::TimesAsLong(most) => {
-                Self { found: longer, goal: Some((format!("at most {most}x"), ours / theirs <= most)) }
-            }
+            Goal::TimesAsLong(most) => Self {
+                found: longer,
+                goal: Some((format!("at most {most}x"), ours / theirs <= most)),
+            },
             Goal::None => Self { found: longer, goal: None },
         }
     }

@@ -41,12 +41,22 @@ impl Rowtide {
     }
 
     /// Times a sync, and returns the changes that it says it made.
-    pub fn sync(&self, source: &Database, target: &Database, options: &[&str]) -> Result<(Cost, Changes)> {
+    pub fn sync(
+        &self,
+        source: &Database,
+        target: &Database,
+        options: &[&str],
+    ) -> Result<(Cost, Changes)> {
         self.sync_urls(&[source.url(), target.url()], options)
     }
 
-    pub fn sync_urls(&self, [source, target]: &[String; 2], options: &[&str]) -> Result<(Cost, Changes)> {
-        let (cost, output) = measure(self.with(&[&["sync", source, target, "--json"], options].concat()))?;
+    pub fn sync_urls(
+        &self,
+        [source, target]: &[String; 2],
+        options: &[&str],
+    ) -> Result<(Cost, Changes)> {
+        let (cost, output) =
+            measure(self.with(&[&["sync", source, target, "--json"], options].concat()))?;
         let tables: Vec<Changes> = tables(&output)?;
         let total = |count: fn(&Changes) -> u64| tables.iter().map(count).sum();
         Ok((cost, Changes { written: total(|it| it.written), deleted: total(|it| it.deleted) }))

@@ -129,7 +129,9 @@ impl Shape {
     }
 
     pub fn table_names(&self) -> Vec<String> {
-        (0..self.tables).map(|nth| if nth == 0 { NAME.into() } else { format!("{NAME}{nth}") }).collect()
+        (0..self.tables)
+            .map(|nth| if nth == 0 { NAME.into() } else { format!("{NAME}{nth}") })
+            .collect()
     }
 
     /// The column that counts the rows from 1.

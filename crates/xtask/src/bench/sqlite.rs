@@ -30,10 +30,14 @@ impl Trial<'_> {
                     };
                     // As rowtide declares them, so that the key is the row id and no digit is lost.
                     let table = target.create_table(NAME, true).replacen("BIGINT", "INTEGER", 1);
-                    let table = table.replace("TIMESTAMPTZ(6)", "TEXT").replace("TIMESTAMP(6)", "TEXT");
+                    let table =
+                        table.replace("TIMESTAMPTZ(6)", "TEXT").replace("TIMESTAMP(6)", "TEXT");
                     let load = peers.script(rival, "load", &self.source.url(), &file, target.shape);
                     let there = build(table)?.then(measure(load)?.0);
-                    [Ok(there.then(build(target.create_index(NAME))?)), peers.load(rival, &file, target)]
+                    [
+                        Ok(there.then(build(target.create_index(NAME))?)),
+                        peers.load(rival, &file, target),
+                    ]
                 }
             };
             let [there, back]: [Result<Cost>; 2] = costs;

@@ -21,11 +21,13 @@ impl Trial<'_> {
     pub fn survey(&self) -> Result<Results> {
         let survey = |shape: &Shape| {
             let on = |dialect, role| Database::on(self.bench.servers, dialect, shape, role);
-            let (source, target) = (on(self.workload.source, "surveyed")?, on(self.workload.target, "target")?);
+            let (source, target) =
+                (on(self.workload.source, "surveyed")?, on(self.workload.target, "target")?);
             let costs = Trial { source, target, ..*self }.steps().context(shape.name)?;
             Ok(Surveyed { shape: shape.name, rows: shape.rows * shape.tables, costs })
         };
-        let survey = Shape::all(self.source.shape.rows).iter().map(survey).collect::<Result<_>>()?;
+        let survey =
+            Shape::all(self.source.shape.rows).iter().map(survey).collect::<Result<_>>()?;
         Ok(Results { survey, ..Results::default() })
     }
 
@@ -33,7 +35,8 @@ impl Trial<'_> {
         let (source, target) = (&self.source, &self.target);
         source.generate()?;
         target.create()?;
-        let (written, rows) = (u64::from(source.shape.rows * source.shape.tables), source.fingerprint()?);
+        let (written, rows) =
+            (u64::from(source.shape.rows * source.shape.tables), source.fingerprint()?);
         let mut after = (Changes { written, deleted: 0 }, rows);
         let load = self.sync(target, &[], &after)?;
         after.0 = Changes::default();

@@ -21,7 +21,9 @@ impl Trial<'_> {
         let (mut loads, mut passes) = (Vec::new(), Vec::new());
         for round in 0..self.bench.runs {
             self.target.create()?;
-            loads.push(self.announce("first load", rowtide.sync(&self.source, &self.target, &[])?.0));
+            loads.push(
+                self.announce("first load", rowtide.sync(&self.source, &self.target, &[])?.0),
+            );
             self.target.settle()?;
             let after = self.after(self.source.change_a_hundred(round)?)?;
             passes.push(self.announce("rowtide", self.sync(&self.target, &[], &after)?));

@@ -12,7 +12,7 @@ use super::peer::Peers;
 use super::report::Verdict;
 use super::rowtide::Rowtide;
 use super::survey::Surveyed;
-use super::workload::{Goal, Rival, Work, Workload};
+use super::workload::{Goal, Rival, Share, Work, Workload};
 use crate::servers::Server;
 
 /// What all trials share.
@@ -57,8 +57,8 @@ impl<'a> Trial<'a> {
         match self.workload.work {
             Work::Load => self.first_loads(),
             Work::LoadWithFiles => self.target.importing(|| self.first_loads()),
-            Work::Updates(percent) => self.passes(percent, &["--audit-every", "never"]),
-            Work::Unchanged => self.passes(0, &[]),
+            Work::Updates(share) => self.passes(share, &["--audit-every", "never"]),
+            Work::Unchanged => self.passes(Share::Nothing, &[]),
             Work::Deletes => self.deletes(),
             Work::Verify { differs } => self.comparisons(differs),
             Work::Far(limit) => self.far_passes(limit),

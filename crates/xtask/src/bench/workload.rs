@@ -14,20 +14,23 @@ pub const SERVER_MEMORY_GOAL_MB: f64 = 200.0;
 pub const ALL: &[Workload] = {
     use Goal::{TimesAsFast as Fast, TimesAsLong as Long};
     use Rival::{Apitap, DuckDb, Reladiff, Server};
+    use Share::{Adjacent, Nothing, Spread};
     &[
         to_mysql("to-mysql-load", Work::Load, &[(DuckDb, Fast(5.0))]),
         to_mysql("to-mysql-load-infile", Work::LoadWithFiles, &[(Apitap, Fast(1.0)), (Server, Long(1.15))]),
         to_postgres("to-postgres-load", Work::Load, &[(Apitap, Fast(1.0)), (Server, Long(1.15))]),
-        to_mysql("to-mysql-idle", Work::Updates(0), &[(DuckDb, Fast(2.0))]),
-        to_postgres("to-postgres-idle", Work::Updates(0), &[(Apitap, Fast(2.0))]),
+        to_mysql("to-mysql-idle", Work::Updates(Nothing), &[(DuckDb, Fast(2.0))]),
+        to_postgres("to-postgres-idle", Work::Updates(Nothing), &[(Apitap, Fast(2.0))]),
         to_mysql("to-mysql-audit", Work::Unchanged, &[]),
         to_postgres("to-postgres-audit", Work::Unchanged, &[]),
         to_postgres("verify-equal", Work::Verify { differs: false }, &[(Reladiff, Fast(2.0))]),
         to_postgres("verify-100", Work::Verify { differs: true }, &[(Reladiff, Fast(5.0))]),
-        to_mysql("to-mysql-1%", Work::Updates(1), &[(DuckDb, Fast(3.0)), (Server, Goal::None)]),
-        to_mysql("to-mysql-10%", Work::Updates(10), &[(DuckDb, Fast(3.0)), (Server, Goal::None)]),
-        to_postgres("to-postgres-1%", Work::Updates(1), &[(Apitap, Fast(2.0)), (Server, Long(1.3))]),
-        to_postgres("to-postgres-10%", Work::Updates(10), &[(Apitap, Fast(2.0)), (Server, Long(1.3))]),
+        to_mysql("to-mysql-1%", Work::Updates(Adjacent(1)), &[(DuckDb, Fast(3.0)), (Server, Goal::None)]),
+        to_mysql("to-mysql-10%", Work::Updates(Adjacent(10)), &[(DuckDb, Fast(3.0)), (Server, Goal::None)]),
+        to_postgres("to-postgres-1%", Work::Updates(Adjacent(1)), &[(Apitap, Fast(2.0)), (Server, Long(1.3))]),
+        to_postgres("to-postgres-10%", Work::Updates(Adjacent(10)), &[(Apitap, Fast(2.0)), (Server, Long(1.3))]),
+        to_mysql("to-mysql-spread", Work::Updates(Spread), &[(DuckDb, Fast(3.0)), (Server, Goal::None)]),
+        to_postgres("to-postgres-spread", Work::Updates(Spread), &[(Apitap, Fast(2.0)), (Server, Long(1.3))]),
         to_mysql("to-mysql-deletes", Work::Deletes, &[(DuckDb, Fast(2.0))]),
         to_postgres("to-postgres-deletes", Work::Deletes, &[(Apitap, Fast(2.0))]),
         to_mysql("to-mysql-200-load", Work::Load, &[(DuckDb, Fast(2.0)), (Server, Long(1.3))]).of(Shape::many_tables),
@@ -76,8 +79,8 @@ pub enum Work {
     Load,
     /// The same, on a server that has been set to load files from its clients.
     LoadWithFiles,
-    /// Sync with `--audit-every never`, after so many rows in a hundred were updated.
-    Updates(u32),
+    /// Sync with `--audit-every never`, after some rows were updated.
+    Updates(Share),
     /// Sync when there is nothing to move.
     Unchanged,
     /// Sync after 1% of the rows were updated and 100 deleted. A peer must load them all again.
@@ -100,6 +103,16 @@ pub enum Work {
     Remotes,
     /// Write to the source as an application does, with and without tracking.
     Writes(Writes),
+}
+
+/// Which rows are updated.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Share {
+    Nothing,
+    /// So many in a hundred, whose keys follow each other.
+    Adjacent(u32),
+    /// Every hundredth, so that nearly each lies on a page of its own.
+    Spread,
 }
 
 /// What an application writes.

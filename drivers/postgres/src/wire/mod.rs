@@ -66,7 +66,7 @@ impl Format {
     }
 
     /// `None` if the bytes are malformed.
-    #[inline]
+    #[inline(always)]
     pub fn decode<'a>(self, bytes: Option<&'a [u8]>, scratch: &'a mut String) -> Option<Value<'a>> {
         let Some(bytes) = bytes else { return Some(Value::Null) };
         let int4 = || bytes.try_into().ok().map(i32::from_be_bytes);
@@ -102,7 +102,7 @@ impl Format {
     }
 
     /// Appends a value as `COPY` wants it, after its length.
-    #[inline]
+    #[inline(always)]
     pub fn encode_field(self, value: Value<'_>, out: &mut BytesMut) -> Result<()> {
         let start = out.len();
         out.put_i32(-1);
@@ -115,7 +115,7 @@ impl Format {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode(self, value: Value<'_>, out: &mut BytesMut) -> Option<()> {
         match (self, value) {
             (Self::Bool, Value::Bool(flag)) => out.put_u8(flag.into()),
@@ -167,6 +167,7 @@ impl Format {
 pub(crate) struct Raw<'a>(pub Option<&'a [u8]>);
 
 impl<'a> FromSql<'a> for Raw<'a> {
+    #[inline]
     fn from_sql(_: &Type, raw: &'a [u8]) -> Outcome<Self> {
         Ok(Self(Some(raw)))
     }

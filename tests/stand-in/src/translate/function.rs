@@ -106,6 +106,9 @@ impl Translator<'_> {
                 let (ty, values) = unify(values)?;
                 Scalar::new(ty, format!("coalesce({})", values.join(", ")))
             }
+            ("lower", [value @ Scalar { ty: Text(..), .. }]) => {
+                Scalar::new(value.ty, format!("lower({})", value.sql))
+            }
             ("isnull", [value, other]) => {
                 let other = other.clone().coerce(value.ty)?;
                 Scalar::new(value.ty, format!("coalesce({}, {})", value.sql, other.sql))

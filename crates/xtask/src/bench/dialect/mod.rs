@@ -51,7 +51,7 @@ pub trait Dialect: Sync {
         column.into()
     }
 
-    /// The output of that query as the content of a file.
+    /// A line of that output as a file has it.
     fn exported(&self, output: Vec<u8>) -> Vec<u8> {
         output
     }
