@@ -7,6 +7,7 @@ mod modes;
 mod publications;
 mod scripts;
 mod security;
+mod traffic;
 
 use std::cell::Cell;
 
@@ -21,6 +22,7 @@ pub fn register(suite: &mut Suite) {
     publications::register(suite);
     scripts::register(suite);
     security::register(suite);
+    traffic::register(suite);
 }
 
 const ORDERS: &str = "SELECT id, tech, task FROM orders";

@@ -26,6 +26,7 @@ mod options;
 mod output;
 mod refusals;
 mod samples;
+mod shortcuts;
 mod sites;
 mod sources;
 mod sql_server;
@@ -51,6 +52,7 @@ fn main() -> ExitCode {
     suite.topic("two_way", two_way::register);
     suite.topic("hub", hub::register);
     suite.topic("changes", changes::register);
+    suite.topic("shortcuts", shortcuts::register);
     suite.topic("track", track::register);
     suite.topic("upheavals", upheavals::register);
     suite.topic("keys", keys::register);

@@ -171,6 +171,19 @@ impl Dialect for Postgres {
         self.quote("rowtide_stage").within(&self.quote("pg_temp"))
     }
 
+    /// The planner takes every page for uncached, and would hash a whole table to update a tenth of it.
+    /// Forbidding that outright would be ruinous where no index serves.
+    fn create_stage(&self, definitions: &str) -> String {
+        format!(
+            "CREATE TEMPORARY TABLE {} ({definitions}); SET LOCAL seq_page_cost = 20",
+            self.stage()
+        )
+    }
+
+    fn drop_stage(&self) -> String {
+        format!("DROP TABLE IF EXISTS {}; SET LOCAL seq_page_cost TO DEFAULT", self.stage())
+    }
+
     fn staged_type(&self, column: &Column) -> String {
         types::carrier(column).unwrap_or_else(|| types::Native::of(&column.native).base.into())
     }

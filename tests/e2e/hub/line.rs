@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -20,6 +21,7 @@ pub enum Point {
 pub struct Line {
     pub url: String,
     calls: Arc<Mutex<Vec<String>>>,
+    answered: Arc<AtomicUsize>,
     halts: Receiver<Sender<()>>,
 }
 
@@ -39,6 +41,7 @@ struct Cue {
     after: usize,
     point: Point,
     calls: Arc<Mutex<Vec<String>>>,
+    answered: Arc<AtomicUsize>,
     halts: Sender<Sender<()>>,
 }
 
@@ -48,19 +51,31 @@ impl Line {
         let url = format!("http://{}", listener.local_addr().expect("an address"));
         let (hub, (sender, halts)) =
             (hub.trim_start_matches("http://").to_owned(), mpsc::channel());
-        let cue = Cue { call, after, point, calls: Arc::default(), halts: sender };
-        let calls = cue.calls.clone();
+        let cue = Cue {
+            call,
+            after,
+            point,
+            calls: Arc::default(),
+            answered: Arc::default(),
+            halts: sender,
+        };
+        let (calls, answered) = (cue.calls.clone(), cue.answered.clone());
         thread::spawn(move || {
             for remote in listener.incoming().flatten() {
                 let (cue, hub) = (cue.clone(), hub.clone());
                 thread::spawn(move || cue.relay(remote, TcpStream::connect(hub)?));
             }
         });
-        Self { url, calls, halts }
+        Self { url, calls, answered, halts }
     }
 
     pub fn halt(&self) -> Halt {
         Halt(self.halts.recv_timeout(Duration::from_secs(120)).expect("the call"))
+    }
+
+    /// The bytes that the hub has sent since this was last asked.
+    pub fn answered(&self) -> usize {
+        self.answered.swap(0, Relaxed)
     }
 
     /// How often the call has been made.
@@ -90,6 +105,7 @@ impl Cue {
                 points([Point::Nothing, Point::HalfTheRequest]),
             )?;
             let (response, head) = message(&mut ends[1])?;
+            self.answered.fetch_add(response.len(), Relaxed);
             self.pass(
                 &response,
                 head,

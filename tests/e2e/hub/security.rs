@@ -101,7 +101,7 @@ fn a_forged_call_gains_nothing(office: &Office, laptop: &Laptop) {
     let download = |layout: Layout, bookmark: Option<String>| {
         let mut keys = Spool::empty(1);
         keys.append(&ints(1, &[3])).expect("a key");
-        let asks = vec![Ask { layout, bookmark, depth: Depth::Due, keys }];
+        let asks = vec![Ask { layout, bookmark, depth: Depth::Due, keys, held: None }];
         runtime.block_on(hub.download("laptop-18", &Request { after: [None; 2], asks }))
     };
     let upload = |layout: Layout, fill: &dyn Fn(&mut Sheet) -> rowtide::Result<()>| {

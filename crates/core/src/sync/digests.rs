@@ -27,7 +27,7 @@ const MAX_GAP: i128 = 16;
 
 /// The audited columns that count in a sum, if all of them can. A site that only the target has is the
 /// same in every row.
-pub(super) fn summed(audited: &Mapping) -> Option<Vec<usize>> {
+pub(crate) fn summed(audited: &Mapping) -> Option<Vec<usize>> {
     let places = (0..audited.width()).filter(|&at| audited.constant(at).is_none()).collect_vec();
     let is_summable = |&at: &usize| {
         let (from, to) = (audited.source[at].ty, audited.target[at].ty);

@@ -7,9 +7,8 @@ use itertools::Itertools;
 use super::changes::Sides;
 use super::checksums::Window;
 use super::reading::next_state;
-use super::{Member, Run, Start, digests};
+use super::{Member, Run, Start, Total, digests};
 use crate::cursor::Observation;
-use crate::digest::{self, Grouping};
 use crate::driver::{Filter, Reader, Scan};
 use crate::mapping::Mapping;
 use crate::question::{Answer, Question};
@@ -79,8 +78,7 @@ struct Sight {
     /// Whether the cursor has rows to read, or a row could not be summed.
     is_stirred: bool,
     checksums: Vec<(i64, u64)>,
-    rows: i128,
-    sum: i128,
+    total: Total,
 }
 
 impl<'a> Look<'a> {
@@ -127,14 +125,14 @@ impl<'a> Look<'a> {
     }
 
     fn judge(mut self, source: Sight, target: Sight) -> Option<Unchanged> {
-        let is_equal = (source.rows, source.sum) == (target.rows, target.sum);
+        let is_equal = source.total == target.total;
         let (earlier, checksums) = self.window.map(|it| it.judge(source.checksums)).unzip();
         let is_stirred = source.is_stirred || target.is_stirred;
         if is_stirred || !is_equal || earlier.is_some_and(|spans| !spans.is_empty()) {
             return None;
         }
         self.state.checksums = checksums;
-        let read = u64::try_from(source.rows).ok().filter(|_| self.check == Check::Compare);
+        let read = u64::try_from(source.total.rows).ok().filter(|_| self.check == Check::Compare);
         Some(Unchanged { check: self.check, state: self.state, read: read.unwrap_or_default() })
     }
 }
@@ -157,34 +155,24 @@ async fn ask(
         let sight = &mut sights[at];
         match (answer, questions[nth], &look.checked) {
             (Answer::Checksums(sums), ..) => sight.checksums.extend(sums),
-            (Answer::Digest(buckets), ..) => {
-                buckets.iter().for_each(|it| sight.add(it.rows, it.sum))
-            }
-            (Answer::Rows(rows), Question::Digest(_, columns), _) => {
-                for row in rows.rows() {
-                    match digest::of_row(row, columns, Grouping::Whole) {
-                        Some(one) => sight.add(1, one.sum),
-                        None => sight.is_stirred = true,
-                    }
-                }
+            (answer, Question::Digest(_, columns), _) => {
+                sight.is_stirred |= !sight.total.add_digest(&answer, columns);
             }
             (Answer::Rows(rows), Question::Rows(_), Some((mapping, _))) => match side {
                 Side::Source => sight.add_hashes(&mapping.project_for_diff(&rows)),
                 Side::Target => sight.add_hashes(&rows),
             },
-            (Answer::Rows(rows), ..) => sight.is_stirred |= !rows.is_empty(),
+            (answer, ..) => {
+                sight.is_stirred |= !matches!(answer, Answer::Rows(it) if it.is_empty())
+            }
         }
     }
     Ok(sights)
 }
 
 impl Sight {
-    fn add(&mut self, rows: i128, sum: i128) {
-        (self.rows, self.sum) = (self.rows + rows, self.sum.wrapping_add(sum));
-    }
-
     fn add_hashes(&mut self, rows: &Batch) {
         let mut hasher = Hasher::default();
-        rows.rows().for_each(|row| self.add(1, hasher.hash(row).cast_signed()));
+        rows.rows().for_each(|row| self.total.add(1, hasher.hash(row).cast_signed()));
     }
 }

@@ -67,10 +67,16 @@ pub(super) async fn load(run: &Arc<Run>, team: &mut Team) -> Result<bool> {
         shows_one_instant =
             team.has_snapshots() && team.members.iter().all(|member| member.start == Start::Load);
         let mut forks = Vec::new();
-        while forks.len() + 1 < workers
-            && let Some(fork) = reader.fork().await?
-        {
-            forks.push(fork);
+        while forks.len() + 1 < workers {
+            match reader.fork().await? {
+                Some(fork) => forks.push(fork),
+                // Where there is no snapshot to share, any reader is as good as the first.
+                None if tables.iter().all(|it| it.isolation != Isolation::Snapshots) => {
+                    forks
+                        .push(run.link.source.snapshot(&tables).await.map_err(|e| e.at("source"))?);
+                }
+                None => break,
+            }
         }
         let readers = [reader]
             .into_iter()

@@ -26,6 +26,7 @@ mod references;
 mod revise;
 mod sieve;
 mod team;
+mod total;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -37,12 +38,15 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::{JoinError, JoinSet};
 
 pub(crate) use changes::{Changes, Scribe, Sides};
+pub(crate) use digests::summed;
 pub(crate) use frame::Frame;
 pub(crate) use join::Notes;
 pub(crate) use order::{Order, skipped, update_columns};
 pub(crate) use patience::Patience;
 pub(crate) use reading::{Reading, count_for_guard, guard_deletes, observe};
 pub(crate) use sieve::Sieve;
+pub use total::Total;
+pub(crate) use total::total;
 
 use team::{Member, Start, Team};
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::sheet::Sheet;
 use crate::schema::{Catalog, TableName, Type};
 use crate::spool::Spool;
-use crate::sync::Changes;
+use crate::sync::{Changes, Total};
 use crate::{Check, Error, Result};
 
 /// The database that local sides sync with. `remote` is the name of the side that calls.
@@ -232,6 +232,9 @@ pub struct Ask {
     pub depth: Depth,
     /// Rows that it wants whether they have changed or not, by their keys as it holds them.
     pub keys: Spool,
+    /// The fields that the last audit listed, and their digest over the rows that the side holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held: Option<(Vec<usize>, Total)>,
 }
 
 /// How far central looks for changes.
@@ -278,6 +281,9 @@ pub struct Parcel {
     pub contested: Spool,
     /// The fields that the listing has. They begin with the key.
     pub listed: Vec<usize>,
+    /// Whether the audit has found central's rows to have the digest of the ask, and so lists none.
+    #[serde(default)]
+    pub is_as_held: bool,
     /// Every row of the table or of the piece, unless there is no check.
     pub listing: Spool,
 }

@@ -38,6 +38,7 @@ pub use report::{TwoWayReport, TwoWayTable};
 pub use sheet::Sheet;
 
 pub use crate::spool::{Scratch, Spool};
+pub use crate::sync::Total;
 
 use crate::driver::Target;
 use crate::link::Listener;

@@ -19,7 +19,7 @@ use crate::plan::Route;
 use crate::schema::{Isolation, Table};
 use crate::spool::{Scratch, Spool};
 use crate::state::{TableState, to_json};
-use crate::sync::{Reading, confirm_versions, now, observe};
+use crate::sync::{Reading, confirm_versions, now, observe, total};
 use crate::track::Tracking;
 use crate::two_way::central::{Ask, Depth, Download, Parcel, Request, token};
 use crate::two_way::publishing::Direction;
@@ -146,6 +146,7 @@ impl<'a> Packer<'a> {
             gone,
             contested,
             listed: listed.clone(),
+            is_as_held: false,
             listing,
         }
     }
@@ -193,8 +194,17 @@ impl<'a> Packer<'a> {
                 Filter::Keys { columns: inward.mapping.target_key(), keys: &inward.keys(&keys?) };
             copy(reader, route.scan_source(filter), &mut parcel.rows).await?;
         }
-        if reading.check > Check::None {
-            let columns = &route.mapping.select(&parcel.listed).source;
+        let columns = &route.mapping.select(&parcel.listed).source;
+        // A changed row has most likely changed what is listed of it beyond its key.
+        let may_be_as_held = reading.check == Check::Audit
+            && route.source.query.is_none()
+            && (parcel.rows.is_empty() || columns.len() == route.mapping.key);
+        if let Some((_, held)) =
+            ask.held.as_ref().filter(|it| may_be_as_held && it.0 == parcel.listed)
+        {
+            parcel.is_as_held = total(reader, &route.source, columns).await? == Some(*held);
+        }
+        if reading.check > Check::None && !parcel.is_as_held {
             copy(reader, Scan { columns, ..route.scan_source(Filter::All) }, &mut parcel.listing)
                 .await?;
         }

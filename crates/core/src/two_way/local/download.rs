@@ -7,8 +7,9 @@ use itertools::{Itertools, izip};
 use super::side::Side;
 use crate::diff::{ByKey, diff};
 use crate::driver::{Filter, Reader, Scan, collect};
+use crate::plan::Route;
 use crate::spool::{Scratch, Spool};
-use crate::sync::{Changes, count_for_guard, guard_deletes};
+use crate::sync::{Changes, Total, count_for_guard, guard_deletes, summed, total};
 use crate::two_way::found::{by_keys, keys_of, sift};
 use crate::two_way::{Ask, Depth, Download, Parcel, Request};
 use crate::value::{Batch, Hasher};
@@ -37,7 +38,8 @@ impl Side<'_> {
             (self.link.progress)(&member.plan.name, Progress::Stage("downloading", None));
             let (layout, bookmark) = (self.layout(member), self.page(member).bookmark.clone());
             let [mut keys, contested] = [(); 2].map(|()| Spool::new(&scratch, layout.key));
-            let changes = Changes::new(&self.link, Arc::new(member.to_baseline()), &scratch);
+            let route = Arc::new(member.to_baseline());
+            let changes = Changes::new(&self.link, route.clone(), &scratch);
             wanted.push(Wanted { changes, contested, is_first: false, seen: ByKey::default() });
             if filled.contains(&at) {
                 continue;
@@ -45,10 +47,12 @@ impl Side<'_> {
             let (bookmark, depth) =
                 if member.is_up_only { (None, Depth::Keys) } else { (bookmark, depth) };
             // Without a bookmark, every row comes anyway.
+            let mut held = None;
             if bookmark.is_some() {
+                held = digest(&mut *reader, &route, &self.page(member).audited).await?;
                 self.books.outbox.stale(&mut *reader, &member.baseline.name, &mut keys).await?;
             }
-            asks.push(Ask { layout, bookmark, depth, keys });
+            asks.push(Ask { layout, bookmark, depth, keys, held });
             places.push(at);
         }
         reader.close().await;
@@ -82,6 +86,7 @@ impl Side<'_> {
             bookmark: None,
             depth: Depth::Keys,
             keys,
+            held: None,
         };
         let (asks, mut open): (Vec<_>, Vec<_>) =
             open.map(|(&at, it, keys)| (ask(at, keys), &mut **it)).unzip();
@@ -97,6 +102,7 @@ impl Side<'_> {
             let is_up_only = self.members[at].is_up_only;
             let page = self.page_mut(at);
             (page.bookmark, page.filling) = (Some(parcel.bookmark).filter(|_| !is_up_only), None);
+            page.audited = if parcel.check == Check::Audit { parcel.listed } else { Vec::new() };
             let report = self.report(&changes.route.name);
             report.method = parcel.method;
             report.read += changes.read;
@@ -118,7 +124,7 @@ impl Side<'_> {
         for (wanted, ask, parcel) in izip!(wanted, &request.asks, &download.parcels) {
             let found = async {
                 wanted.take_rows(&mut *reader, parcel, &ask.keys).await?;
-                if parcel.check == Check::None {
+                if parcel.check == Check::None || parcel.is_as_held {
                     count_for_guard(&mut *reader, &mut wanted.changes).await?;
                 }
                 wanted.check(&mut *reader, parcel).await
@@ -179,7 +185,7 @@ impl Wanted {
     async fn check(&mut self, baseline: &mut dyn Reader, parcel: &Parcel) -> Result<Spool> {
         let (route, scratch) = (self.changes.route.clone(), self.changes.scratch.clone());
         let (key, mut suspects) = (route.mapping.key, Spool::new(&scratch, route.mapping.key));
-        if parcel.check == Check::None {
+        if parcel.check == Check::None || parcel.is_as_held {
             return Ok(suspects);
         }
         let is_whole = parcel.listed.len() == route.mapping.width();
@@ -229,6 +235,22 @@ impl Wanted {
         }
         Ok(suspects)
     }
+}
+
+/// The digest of some fields of a baseline, if central could come to the same.
+async fn digest(
+    baseline: &mut dyn Reader,
+    route: &Route,
+    fields: &[usize],
+) -> Result<Option<(Vec<usize>, Total)>> {
+    if fields.is_empty() || fields.iter().any(|&at| at >= route.mapping.width()) {
+        return Ok(None);
+    }
+    let listed = route.mapping.select(fields);
+    if summed(&listed).is_none() {
+        return Ok(None);
+    }
+    Ok(total(baseline, &route.target, &listed.target).await?.map(|it| (fields.into(), it)))
 }
 
 pub(super) fn misfit(error: Error) -> Error {

@@ -105,6 +105,7 @@ impl Side<'_> {
                 layout,
                 bookmark: bookmark.clone(),
                 depth: Depth::Piece,
+                held: None,
             }
         };
         let asks = open.iter().map(ask).collect_vec();

@@ -54,6 +54,9 @@ pub(super) struct Page {
     pub read: TableState,
     /// How far central's have.
     pub bookmark: Option<String>,
+    /// The fields that the last download audited, if it did.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub audited: Vec<usize>,
     /// Until then, how far its first download has come.
     pub filling: Option<String>,
     /// The columns that the local database has been seen to set itself.
@@ -190,6 +193,7 @@ mod tests {
             birth: "8".into(),
             triggers: vec!["g".into()],
             filling: Some("f".into()),
+            audited: Vec::new(),
             read: TableState::default(),
             bookmark: Some("k".into()),
             overwritten: ["o".into()].into(),
