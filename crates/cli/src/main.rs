@@ -1,5 +1,6 @@
 //! The `rowtide` command: reads its arguments, calls the library, and shows the result.
 
+mod allocator;
 mod arguments;
 mod branches;
 mod config;
@@ -26,10 +27,6 @@ use crate::document::Document;
 use crate::jobs::Job;
 use crate::progress::Bars;
 
-/// The client libraries allocate for each row.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// The exit statuses of the contract. Of several links, the highest counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
@@ -40,6 +37,7 @@ enum Status {
 }
 
 fn main() -> ExitCode {
+    allocator::tune();
     let command = match arguments::parse() {
         Ok(command) => command,
         Err(status) => return ExitCode::from(status as u8),

@@ -5,7 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 use rowtide_core::cursor::Gauge;
 use rowtide_core::driver::{Level, Purpose};
-use rowtide_core::schema::{Column, Table, TableName, Type};
+use rowtide_core::schema::{Column, Index, Table, TableName, Type};
 
 use crate::Statement;
 
@@ -173,6 +173,11 @@ pub trait Dialect: Send + Sync {
     /// A condition that a row's position is at or above `from`. Without a bound value, it can be sent
     /// together with other queries.
     fn at_or_above(&self, gauge: &Gauge, from: i64, statement: &mut Statement) -> String;
+
+    /// What follows the word SELECT, to have the rows above a position read through this index.
+    fn index_hint(&self, _table: &Table, _index: &Index) -> Option<String> {
+        None
+    }
 
     /// A column of dates or timestamps as microseconds since 1970. NULL stays NULL, and any other value that is no
     /// point in time is [`rowtide_core::digest::ODD`].

@@ -41,9 +41,18 @@ pub(crate) fn select(dialect: &dyn Dialect, scan: Scan<'_>) -> Statement {
             let groups = format!("(SELECT {list} FROM {from} GROUP BY {list} HAVING {odd}) AS t");
             dialect.one_row(columns, &groups, None, 0)
         }
-        _ => format!("SELECT {columns} FROM {from}"),
+        _ => format!("SELECT {}{columns} FROM {from}", hint(dialect, scan).unwrap_or_default()),
     };
     statement
+}
+
+fn hint(dialect: &dyn Dialect, Scan { table, filter, .. }: Scan<'_>) -> Option<String> {
+    let Filter::Since { gauge: Gauge::Stamp(column) | Gauge::Counter(column), .. } = filter else {
+        return None;
+    };
+    let index =
+        table.indexes.iter().find(|it| it.plain && it.columns.first() == Some(&column.name));
+    dialect.index_hint(table, index.filter(|_| table.query.is_none())?)
 }
 
 /// What follows the word FROM in that query, and a statement that has its values.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rowtide_core::cursor::Gauge;
 use rowtide_core::digest::ODD;
 use rowtide_core::driver::Purpose;
-use rowtide_core::schema::{Column, Digits, Table, Type};
+use rowtide_core::schema::{Column, Digits, Index, Table, Type};
 use rowtide_core::value::{Timestamp, Value};
 use rowtide_sql::{Deferral, Dialect, Quoted, Statement, isolation_level};
 
@@ -90,6 +90,15 @@ impl Dialect for Mysql {
             Gauge::Counter(column) => format!("{} >= {from}", self.quote(&column.name)),
             Gauge::Transaction => "1 = 1".into(),
         }
+    }
+
+    /// MySQL would scan a whole table for a tenth of its rows. Through the index, with the keys sorted,
+    /// that takes a third of the time, and all rows twice as long. Other servers see a comment.
+    fn index_hint(&self, table: &Table, index: &Index) -> Option<String> {
+        let names = format!("{} {}", self.table(&table.name), self.quote(&index.name));
+        let hints =
+            format!("/*+ INDEX({names}) MRR({names}) SET_VAR(read_rnd_buffer_size = 16777216) */ ");
+        (!names.contains(['*', '?'])).then_some(hints)
     }
 
     fn micros(&self, column: &Column) -> String {

@@ -4,17 +4,20 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{TryStreamExt, stream};
 use itertools::{Itertools, izip};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::cut::{Cut, cut};
 use super::order::skipped;
-use super::reading::{Reading, observe};
+use super::reading::{Reading, sights};
 use super::sieve::{self, Sieve};
 use super::{Run, Start, Team, ahead, confirm_versions, overwritten, stopped};
+use crate::cursor::Observation;
 use crate::driver::{Alteration, Filter, Operation, Purpose, Range, Reader, Rows, Scan};
 use crate::plan::{Group, Route, Standing};
 use crate::schema::{Isolation, Table};
@@ -117,6 +120,15 @@ async fn cuts(run: &Run, team: &Team, loading: &[usize], tables: &[&Table]) -> R
     Ok(all)
 }
 
+/// Loads that begin within a second share one observation.
+async fn lately_seen(run: &Run) -> Result<Observation> {
+    let mut last = run.last_seen.lock().await;
+    match last.filter(|(when, _)| when.elapsed() < Duration::from_secs(1)) {
+        Some((_, seen)) => Ok(seen),
+        None => Ok(last.insert((Instant::now(), run.link.source.observe().await?)).1),
+    }
+}
+
 /// Takes the load's snapshot, and commits the state that goes with it before any table exists.
 async fn record(
     run: &Run,
@@ -126,7 +138,11 @@ async fn record(
     boundaries: &[Arc<Batch>],
 ) -> Result<Box<dyn Reader>> {
     let members = loading.iter().map(|&at| (&*team.members[at].route, &team.members[at].state));
-    let seen = observe(&*run.link.source, members.collect()).await?;
+    let seen = match members.clone().any(|(route, _)| route.cursor.is_some()) {
+        true => lately_seen(run).await?,
+        false => Observation::default(),
+    };
+    let seen = sights(&*run.link.source, members.collect(), seen).await?;
     let mut reader = run.link.source.snapshot(tables).await.map_err(|e| e.at("source"))?;
     let mut states = Vec::new();
     for (&at, boundaries, seen) in

@@ -34,7 +34,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use itertools::Itertools;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::task::{JoinError, JoinSet};
 
 pub(crate) use changes::{Changes, Scribe, Sides};
@@ -50,6 +50,7 @@ pub(crate) use total::total;
 
 use team::{Member, Start, Team};
 
+use crate::cursor::Observation;
 use crate::driver::{Lock, Reader, Target};
 use crate::plan::{Intent, Plan, Route, Selection, list};
 use crate::schema::TableName;
@@ -69,6 +70,8 @@ struct Run {
     /// When the attempt began, in seconds since 1970.
     now: i64,
     is_last_attempt: bool,
+    /// The latest observation that a first load has made.
+    last_seen: Mutex<Option<(tokio::time::Instant, Observation)>>,
 }
 
 type Reports = BTreeMap<String, TableReport>;
@@ -222,7 +225,8 @@ impl Run {
         let teams = groups.into_iter().map(|group| Team::new(group, &mut records, reports, link));
         let max_jobs = link.options.jobs.get().min(link.target.max_writers());
         let jobs = Semaphore::new(max_jobs);
-        let run = Self { link: link.clone(), store, jobs, max_jobs, now: now(), is_last_attempt };
+        let (link, last_seen) = (link.clone(), Mutex::default());
+        let run = Self { link, store, jobs, max_jobs, now: now(), is_last_attempt, last_seen };
         Ok((Arc::new(run), teams.collect()))
     }
 

@@ -21,6 +21,15 @@ pub(crate) async fn observe(
 ) -> Result<Vec<Observation>> {
     let has_cursor = tables.iter().any(|(route, _)| route.cursor.is_some());
     let seen = if has_cursor { source.observe().await? } else { Observation::default() };
+    sights(source, tables, seen).await
+}
+
+/// The same from what was `seen` at any earlier time, which only makes the bounds lower.
+pub(super) async fn sights(
+    source: &dyn Source,
+    tables: Vec<(&Route, &TableState)>,
+    seen: Observation,
+) -> Result<Vec<Observation>> {
     let mut all = Vec::new();
     for (route, state) in tables {
         all.push(route.sight(source, state, seen).await?);
