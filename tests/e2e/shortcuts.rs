@@ -1,7 +1,7 @@
 //! The ways in which a run spares itself work, none of which may cost it a change.
 
 use itertools::Itertools;
-use rowtide_tests::{Directions, Engine, Family, Link, Suite};
+use rowtide_tests::{Directions, Engine, Family, Link, Status, Suite, wait_until};
 
 pub fn register(suite: &mut Suite) {
     suite.story("small_tables_apart", Directions::ring(), |link| small_tables(link, ""));
@@ -13,6 +13,11 @@ pub fn register(suite: &mut Suite) {
             buckets(link, key)
         });
     }
+    let alike = || {
+        Directions::alike().sources(|it| matches!(it.family(), Family::Mysql | Family::Postgres))
+    };
+    suite.story("odd_dates", alike(), odd_dates);
+    suite.story("one_small_table_is_locked", alike(), one_small_table_is_locked);
     let toward_mysql = Directions::each_target().targets(|it| it.family() == Family::Mysql);
     suite.story("too_many_indexes_to_create_at_once", toward_mysql, too_many_indexes);
     suite.story(
@@ -154,10 +159,56 @@ fn too_many_indexes(link: Link) {
     link.assert_settled();
 }
 
+/// Each piece is a transaction of its own.
 fn large_rows(link: Link) {
-    link.source.execute("CREATE TABLE files (id INTEGER PRIMARY KEY, body BLOB); INSERT INTO files VALUES (1, zeroblob(5000000))");
-    link.source.fill("files", 2..=40, |id| format!("{id}, x'00'"));
+    for (table, large) in [("files", 20), ("notes", 1)] {
+        link.source.execute(&format!("CREATE TABLE {table} (id INTEGER PRIMARY KEY, body BLOB)"));
+        link.source.fill(table, 1..=20, |id| {
+            format!("{id}, zeroblob({})", if id <= large { 4_200_000 } else { 1 })
+        });
+    }
     link.sync().assert_changed(40, 0);
-    link.target.assert_rows("SELECT COUNT(DISTINCT xmin::text) FROM files", &["3"]);
-    link.assert_settled();
+    link.target.assert_rows("SELECT COUNT(DISTINCT xmin::text) FROM files", &["2"]);
+    link.target.assert_rows("SELECT COUNT(DISTINCT xmin::text) FROM notes", &["1"]);
+}
+
+/// Days that do not exist are still different keys.
+fn odd_dates(link: Link) {
+    let (link, engine) = (link.with("--cursor stamp"), link.source.engine());
+    let days = match engine {
+        Engine::Postgres => ["infinity", "-infinity", "300000-01-01", "300000-01-02"],
+        _ => ["2020-05-00", "2021-07-00", "2020-02-31", "2020-03-02"],
+    };
+    if engine != Engine::Postgres {
+        link.source.execute("SET sql_mode = 'ANSI_QUOTES,ALLOW_INVALID_DATES'");
+    }
+    link.source.execute(&format!(
+        "CREATE TABLE days (d DATE PRIMARY KEY, stamp {{precise_stamp}}); INSERT INTO days VALUES ('{}', {OLD})",
+        days[0]
+    ));
+    link.sync().assert_changed(1, 0);
+    for day in &days[1..] {
+        link.source.execute(&format!("UPDATE days SET d = '{day}'"));
+        link.sync().assert_changed(1, 1);
+    }
+}
+
+/// The others are synced meanwhile, and stay free to be altered.
+fn one_small_table_is_locked(link: Link) {
+    for table in ["a", "b", "z"] {
+        link.source.execute(&format!(
+            "CREATE TABLE {table} (id INT PRIMARY KEY); INSERT INTO {table} VALUES (1)"
+        ));
+    }
+    link.sync().assert_changed(3, 0);
+    link.source.execute("INSERT INTO b VALUES (2)");
+    let lock = link.source.begin(match link.source.engine() {
+        Engine::Postgres => "LOCK TABLE z",
+        _ => "LOCK TABLES z WRITE",
+    });
+    let run = link.start("sync --json");
+    wait_until("the row of b has arrived", || link.target.rows("SELECT id FROM b").len() == 2);
+    link.source.execute("ALTER TABLE b ADD n INT");
+    drop(lock);
+    run.finish().report(Status::Done).assert_changed(1, 0);
 }

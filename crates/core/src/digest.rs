@@ -33,7 +33,7 @@ pub const DIVIDEND: i64 = 9_223_372_036_854_775_783;
 pub const SHIFT: i64 = 1 << 32;
 /// Stands for NULL among integers and times. It is far from any likely key, which -1 is not.
 pub const NULL: i64 = -4_611_686_018_427_387_847;
-/// Stands for a timestamp that is no point in time, such as a zero date.
+/// Plus a 32-bit hash of its text, stands for a date that is no point in time, such as a zero date.
 pub const ODD: i64 = NULL + 1;
 
 /// How the values of a column become numbers. Those that are dear to compute are taken modulo [`Q`],

@@ -60,6 +60,11 @@ pub trait Source: Send + Sync {
 
     /// Starts reading the tables, as of one instant where they have snapshots.
     async fn snapshot(&self, tables: &[&Table]) -> Result<Box<dyn Reader>>;
+
+    /// The same, but its reads fail rather than wait for a lock for more than about a second.
+    async fn hasty_snapshot(&self, tables: &[&Table]) -> Result<Box<dyn Reader>> {
+        self.snapshot(tables).await
+    }
 }
 
 /// Some columns of some rows of a table.

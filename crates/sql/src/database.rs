@@ -53,6 +53,10 @@ impl<E: Engine> Source for Database<E> {
     async fn snapshot(&self, tables: &[&Table]) -> Result<Box<dyn Reader>> {
         Ok(Session::begin(&self.0, &self.0.engine.begin_read(tables)).await?)
     }
+
+    async fn hasty_snapshot(&self, tables: &[&Table]) -> Result<Box<dyn Reader>> {
+        Ok(Session::begin_in_haste(&self.0, &self.0.engine.begin_read(tables)).await?)
+    }
 }
 
 #[async_trait]

@@ -180,7 +180,7 @@ pub trait Dialect: Send + Sync {
     }
 
     /// A column of dates or timestamps as microseconds since 1970. NULL stays NULL, and any other value that is no
-    /// point in time is [`rowtide_core::digest::ODD`].
+    /// point in time is [`rowtide_core::digest::ODD`] plus a hash of it.
     fn micros(&self, column: &Column) -> String;
 
     /// A column of whole numbers, in a type that has arithmetic.
@@ -214,6 +214,11 @@ pub trait Dialect: Send + Sync {
 
     /// Starts a read transaction whose snapshot is taken at once.
     fn begin_read(&self, tables: &[&Table]) -> String;
+
+    /// Statements that limit each wait for a lock to a second, and that undo this.
+    fn haste(&self) -> Option<[&'static str; 2]> {
+        None
+    }
 
     /// Starts a write transaction.
     fn begin_write(&self, purpose: Purpose) -> String;

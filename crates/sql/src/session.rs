@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use rowtide_core::digest::{Bucket, Grouping};
 use rowtide_core::driver::{Measure, Reader, Rows, Scan, Span, Write, Writer};
 use rowtide_core::question::{Answers, Question};
@@ -20,13 +21,23 @@ pub(crate) struct Session<E: Engine> {
     connection: Watched<E>,
     /// The foreign keys whose checks have been put off, if any have.
     deferred: Option<Vec<(TableName, ForeignKey)>>,
+    /// What must follow the rollback.
+    undo: Option<&'static str>,
 }
 
 impl<E: Engine> Session<E> {
     pub async fn begin(pool: &Arc<Pool<E>>, sql: &str) -> Result<Box<Self>> {
         let mut connection = pool.take().await?;
         connection.run(sql).await?;
-        Ok(Box::new(Self { pool: pool.clone(), connection, deferred: None }))
+        Ok(Box::new(Self { pool: pool.clone(), connection, deferred: None, undo: None }))
+    }
+
+    /// Only for reading.
+    pub async fn begin_in_haste(pool: &Arc<Pool<E>>, sql: &str) -> Result<Box<Self>> {
+        let Some([haste, undo]) = pool.engine.haste() else { return Self::begin(pool, sql).await };
+        let mut session = Self::begin(pool, &format!("{haste}; {sql}")).await?;
+        session.undo = Some(undo);
+        Ok(session)
     }
 
     /// Whether the engine's own checks are off. Such a connection is not used again.
@@ -106,7 +117,8 @@ impl<E: Engine> Reader for Session<E> {
 
     async fn close(mut self: Box<Self>) {
         // If this fails the connection is dropped, which rolls back too.
-        if self.connection.run(self.pool.engine.rollback()).await.is_ok() {
+        let sql = [self.pool.engine.rollback()].into_iter().chain(self.undo).join("; ");
+        if self.connection.run(&sql).await.is_ok() {
             self.give_back();
         }
     }

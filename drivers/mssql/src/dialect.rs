@@ -214,6 +214,10 @@ impl Dialect for Mssql {
         )
     }
 
+    fn haste(&self) -> Option<[&'static str; 2]> {
+        Some(["SET LOCK_TIMEOUT 1000", "SET LOCK_TIMEOUT 60000"])
+    }
+
     /// A level outlasts its transaction, so each sets its own.
     fn begin_write(&self, purpose: Purpose) -> String {
         format!("SET TRANSACTION {}; BEGIN TRANSACTION", rowtide_sql::isolation_level(purpose))

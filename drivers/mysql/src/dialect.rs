@@ -101,14 +101,17 @@ impl Dialect for Mysql {
         (!names.contains(['*', '?'])).then_some(hints)
     }
 
+    /// The server would take February 31 for a day in March.
     fn micros(&self, column: &Column) -> String {
         let name = self.quote(&column.name);
-        let odd = if column.nullable {
-            format!("IF({name} IS NULL, NULL, {ODD})")
-        } else {
-            ODD.to_string()
-        };
-        format!("IFNULL(TIMESTAMPDIFF(MICROSECOND, TIMESTAMP'1970-01-01 00:00:00', {name}), {odd})")
+        let mut micros =
+            format!("TIMESTAMPDIFF(MICROSECOND, TIMESTAMP'1970-01-01 00:00:00', {name})");
+        if base(&column.native) != "timestamp" {
+            micros = format!(
+                "IF(DAY({name}) > 28 AND DAY({name}) > DAY(LAST_DAY({name})), NULL, {micros})"
+            );
+        }
+        format!("IFNULL({micros}, {ODD} + CAST(CRC32({name}) AS SIGNED))")
     }
 
     fn bigint(&self, number: &str) -> String {
@@ -150,6 +153,10 @@ impl Dialect for Mysql {
 
     fn begin_read(&self, _: &[&Table]) -> String {
         "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY".into()
+    }
+
+    fn haste(&self) -> Option<[&'static str; 2]> {
+        Some(["SET lock_wait_timeout = 1", "SET lock_wait_timeout = 60"])
     }
 
     /// At the session's level, locking a row that is not there would lock the gap where it belongs.

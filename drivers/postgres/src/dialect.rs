@@ -89,7 +89,8 @@ impl Dialect for Postgres {
         let name = self.quote(&column.name);
         format!(
             "CASE WHEN {name} BETWEEN '1910-01-01' AND '2037-01-01' THEN (date_part('epoch', {name}) * 1000000)::int8 \
-             WHEN NOT isfinite({name}) OR {name} > '290000-01-01' THEN {ODD} ELSE (extract(epoch FROM {name}) * 1000000)::int8 END"
+             WHEN NOT isfinite({name}) OR {name} > '290000-01-01' THEN {ODD} + hashtext({name}::text) \
+             ELSE (extract(epoch FROM {name}) * 1000000)::int8 END"
         )
     }
 
@@ -153,6 +154,10 @@ impl Dialect for Postgres {
             format!("LOCK TABLE {tables} IN ACCESS SHARE MODE; ")
         };
         format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {lock}SELECT 1")
+    }
+
+    fn haste(&self) -> Option<[&'static str; 2]> {
+        Some(["SET lock_timeout = '1s'", "SET lock_timeout = '60s'"])
     }
 
     fn begin_write(&self, purpose: Purpose) -> String {

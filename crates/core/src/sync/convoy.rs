@@ -1,8 +1,6 @@
 //! Takes many small groups through one snapshot and one commit, as far as nothing has changed in them.
 //! Any other group, and each one after any trouble, is left to a pass of its own.
 
-use std::time::Duration;
-
 use itertools::Itertools;
 
 use super::changes::Sides;
@@ -15,9 +13,6 @@ use crate::{Check, Result, TableReport};
 /// Beyond these, another connection gains more than its round trips cost.
 const MOST_TABLES: usize = 250;
 const MOST_ROWS: u64 = 400_000;
-
-/// A table that is locked must not hold up the others for longer.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Those that have more than one team are convoys.
 pub(super) fn form(teams: Vec<Team>) -> Vec<Vec<Team>> {
@@ -42,10 +37,9 @@ pub(super) fn form(teams: Vec<Team>) -> Vec<Vec<Team>> {
 /// Returns the reports of the teams that are done, and the other teams.
 pub(super) async fn settle(run: &Run, teams: Vec<Team>) -> (Vec<TableReport>, Vec<Team>) {
     let _job = run.take_jobs(1).await;
-    let found = match tokio::time::timeout(PATIENCE, look(run, &teams)).await {
-        Ok(Ok(found)) => commit(run, &teams, &found).await.map(|()| found),
-        Ok(Err(error)) => Err(error),
-        Err(_) => return (Vec::new(), teams),
+    let found = match look(run, &teams).await {
+        Ok(found) => commit(run, &teams, &found).await.map(|()| found),
+        error => error,
     };
     let Ok(found) =
         found.inspect_err(|error| tracing::debug!("taking each group by itself: {error}"))
@@ -75,7 +69,11 @@ async fn look(run: &Run, teams: &[Team]) -> Result<Found> {
     let routes = members.iter().map(|it| &*it.route).collect_vec();
     let saved = members.iter().map(|it| (&*it.route, &it.state)).collect();
     let seen = observe(&*run.link.source, saved).await?;
-    let mut sides = Sides::open(&run.link, &routes).await?;
+    // A table that is locked must not hold up the others, nor keep them from being altered.
+    let (sources, targets): (Vec<_>, Vec<_>) =
+        routes.iter().map(|it| (&it.source, &it.target)).unzip();
+    let source = run.link.source.hasty_snapshot(&sources).await?;
+    let mut sides = Sides { source, target: run.link.target.hasty_snapshot(&targets).await? };
     let tables = members.into_iter().zip(&seen).collect_vec();
     let mut found = glance(run, &mut sides, &tables, Check::None).await?.into_iter();
     confirm_versions(&mut *sides.source, &routes).await?;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::{Member, Start};
-use crate::driver::{Filter, Measure, Reader, collect};
+use crate::driver::{Filter, Measure, Reader};
 use crate::plan::{Route, Standing};
 use crate::schema::{Index, Length, Type};
 use crate::state::Phase;
@@ -15,6 +16,7 @@ use crate::{Error, Result};
 const PIECE_ROWS: u64 = 100_000;
 /// Large rows make pieces of about this size.
 const PIECE_BYTES: u64 = 64 << 20;
+const WEIGHED: usize = 8;
 
 /// So few rows are indexed as they come sooner than an index is built.
 const FEW_ROWS: u64 = 5000;
@@ -32,16 +34,13 @@ pub(super) struct Cut {
 pub(super) async fn cut(source: &mut dyn Reader, member: &Member) -> Result<Cut> {
     let route = &*member.route;
     let (mut boundaries, mut rows, mut indexes) = (Batch::new(1), PIECE_ROWS, Vec::new());
-    if route.mapping.is_keyed {
-        rows = piece_rows(source, route).await?;
-    }
     match &member.state.phase {
         Phase::Loading { boundaries: stored } if member.start == Start::Resume => {
             let damaged = || Error::failed("the stored pieces of its load are damaged");
             boundaries.decode(stored).ok_or_else(damaged)?;
         }
         _ if route.mapping.is_keyed => {
-            boundaries = source.split(&route.source, &route.mapping.source[0], rows).await?;
+            (boundaries, rows) = split(source, route).await?;
             if boundaries.is_empty() {
                 indexes = early_indexes(source, route).await?;
             }
@@ -51,14 +50,33 @@ pub(super) async fn cut(source: &mut dyn Reader, member: &Member) -> Result<Cut>
     Ok(Cut { boundaries: Arc::new(boundaries), rows, indexes })
 }
 
-/// One row stands for all, where they can have any size.
-async fn piece_rows(source: &mut dyn Reader, route: &Route) -> Result<u64> {
+/// The boundaries, and the rows between two. Where rows can have any size, the first is weighed, and if
+/// that is large, a few from all over the table have the last word.
+async fn split(source: &mut dyn Reader, route: &Route) -> Result<(Batch, u64)> {
+    let (table, columns) = (&route.source, route.mapping.source_key());
     let is_unbounded = |ty| matches!(ty, Type::TEXT | Type::Bytes(Length::Unbounded) | Type::Json);
-    if !route.mapping.source.iter().any(|column| is_unbounded(column.ty)) {
-        return Ok(PIECE_ROWS);
+    let mut rows = PIECE_ROWS;
+    if columns.len() == 1 && route.mapping.source.iter().any(|column| is_unbounded(column.ty)) {
+        rows = piece_rows(source, route, Filter::One).await?;
     }
-    let row = collect(route.mapping.width(), source.scan(route.scan_source(Filter::One))).await?;
-    Ok((PIECE_BYTES / (row.size() as u64 + 1)).clamp(16, PIECE_ROWS))
+    let boundaries = source.split(table, &columns[0], rows).await?;
+    if rows == PIECE_ROWS || boundaries.is_empty() {
+        return Ok((boundaries, rows));
+    }
+    let keys = &Batch::of(1, boundaries.values().step_by(boundaries.len().div_ceil(WEIGHED)));
+    match piece_rows(source, route, Filter::Keys { columns, keys }).await? {
+        more if more > 2 * rows => Ok((source.split(table, &columns[0], more).await?, more)),
+        _ => Ok((boundaries, rows)),
+    }
+}
+
+/// How many rows like these make a piece.
+async fn piece_rows(source: &mut dyn Reader, route: &Route, filter: Filter<'_>) -> Result<u64> {
+    let weigh = async |(rows, bytes), batch: Batch| {
+        Ok((rows + batch.len() as u64, bytes + batch.size() as u64))
+    };
+    let (rows, bytes) = source.scan(route.scan_source(filter)).try_fold((0, 0), weigh).await?;
+    Ok((PIECE_BYTES * rows).checked_div(bytes).map_or(PIECE_ROWS, |it| it.clamp(16, PIECE_ROWS)))
 }
 
 async fn early_indexes(source: &mut dyn Reader, route: &Route) -> Result<Vec<Index>> {

@@ -75,8 +75,9 @@ pub(super) async fn load(run: &Arc<Run>, team: &mut Team) -> Result<bool> {
                 Some(fork) => forks.push(fork),
                 // Where there is no snapshot to share, any reader is as good as the first.
                 None if tables.iter().all(|it| it.isolation != Isolation::Snapshots) => {
-                    forks
-                        .push(run.link.source.snapshot(&tables).await.map_err(|e| e.at("source"))?);
+                    // A server that has no room for it leaves the others to be shared.
+                    let Ok(other) = run.link.source.snapshot(&tables).await else { break };
+                    forks.push(other);
                 }
                 None => break,
             }

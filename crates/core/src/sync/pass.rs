@@ -5,6 +5,7 @@ use super::glance::{Unchanged, glance};
 use super::reading::{Reading, observe};
 use super::{Member, Run, Start, Team, apply, collation, confirm_versions, orphans};
 use crate::cursor::Observation;
+use crate::plan::list;
 use crate::spool::Scratch;
 use crate::state::TableState;
 use crate::{Check, ErrorKind, Result};
@@ -55,7 +56,10 @@ async fn open(
         match glance(run, &mut sides, &tables, at_least).await {
             // Reading the tables one by one shows which is at fault.
             Err(error) if !error.is_transient() => {}
-            unchanged => return Ok((sides, unchanged?)),
+            Err(error) => {
+                return Err(error.at(list(&routes.iter().map(|it| &it.name).collect::<Vec<_>>())));
+            }
+            Ok(unchanged) => return Ok((sides, unchanged)),
         }
     }
     Ok((Sides::open(&run.link, &routes).await?, seen.iter().map(|_| None).collect()))
