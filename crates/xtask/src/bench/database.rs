@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tempfile::NamedTempFile;
 
 use super::dialect::Dialect;
@@ -24,7 +24,7 @@ pub struct Database<'a> {
     name: String,
 }
 
-/// For each table, the number of rows and a sum of their hashes, which cover every column.
+/// For each half of each table, the number of rows and a sum of their hashes, which cover every column.
 #[derive(Clone)]
 pub struct Fingerprint(String);
 
@@ -143,11 +143,19 @@ impl<'a> Database<'a> {
         let parts = texts.chunks(90).map(|it| format!("CONCAT_WS('|', {})", it.join(", ")));
         let hash = format!("SUBSTR(MD5(CONCAT({})), 1, 8)", list(parts));
         let hash = self.dialect.hex_to_integer(&hash);
-        let sum = |table: &str| format!("SELECT COUNT(*), COALESCE(SUM({hash}), 0) FROM {table};");
-        let (_, sums) = self.for_each_table(sum)?;
+        let (number, middle) = (self.shape.number(), self.shape.rows / 2);
+        let half = |operator: &str| {
+            let sum = format!("SELECT COUNT(*), COALESCE(SUM({hash}), 0)");
+            let sums =
+                self.shape.table_names().into_iter().map(|table| {
+                    format!("{sum} FROM {table} WHERE {number} {operator} {middle};\n")
+                });
+            sums.collect::<String>()
+        };
+        let sums = self.side_by_side(&["<=", ">"].map(half))?;
         ensure!(
-            sums.lines().count() == self.shape.tables as usize,
-            "expected a sum for each table"
+            sums.lines().count() == 2 * self.shape.tables as usize,
+            "expected two sums for each table"
         );
         Ok(Fingerprint(sums))
     }
@@ -156,7 +164,7 @@ impl<'a> Database<'a> {
     pub fn check(&self, source: &Fingerprint) -> Result<()> {
         let target = self.fingerprint()?;
         if let Some((held, wanted)) = target.0.lines().zip(source.0.lines()).find(|(a, b)| a != b) {
-            anyhow::bail!("a table's count and sum are {held}, but the source's are {wanted}");
+            bail!("a table's count and sum are {held}, but the source's are {wanted}");
         }
         let indexes = self.query(self.dialect.indexes())?;
         let indexes: HashSet<_> = indexes.lines().collect();
@@ -175,6 +183,17 @@ impl<'a> Database<'a> {
     /// Runs some statements for each table, all on one connection.
     pub fn for_each_table(&self, sql: impl Fn(&str) -> String) -> Result<(Cost, String)> {
         self.script(&self.shape.table_names().iter().map(|it| sql(it) + "\n").collect::<String>())
+    }
+
+    /// Runs scripts at the same time, and returns what they print, one after another.
+    pub fn side_by_side(&self, scripts: &[String]) -> Result<String> {
+        std::thread::scope(|scope| {
+            let lanes: Vec<_> = scripts.iter().map(|it| scope.spawn(|| self.script(it))).collect();
+            lanes
+                .into_iter()
+                .map(|lane| Ok(lane.join().map_err(|_| anyhow!("a thread panicked"))??.1))
+                .collect()
+        })
     }
 
     /// Runs any number of statements, and returns what they took and printed.

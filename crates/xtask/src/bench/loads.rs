@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use fs_err as fs;
 use tempfile::TempDir;
 
@@ -110,13 +110,7 @@ impl Files {
 
         let began = Instant::now();
         is_lone.then(|| target.for_each_table(create)).transpose()?;
-        std::thread::scope(|scope| {
-            let lanes: Vec<_> =
-                scripts.iter().map(|it| scope.spawn(|| target.script(it))).collect();
-            lanes.into_iter().try_for_each(|lane| {
-                lane.join().map_err(|_| anyhow!("a thread panicked"))?.map(drop).context("a load")
-            })
-        })?;
+        target.side_by_side(&scripts)?;
         is_lone.then(|| target.for_each_table(finish)).transpose()?;
         Ok(Cost { wall_seconds: began.elapsed().as_secs_f64(), ..Cost::default() })
     }

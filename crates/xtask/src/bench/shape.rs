@@ -80,6 +80,7 @@ impl Shape {
         Self { name: "ordinary", tables: 1, rows, columns, key: &[KEY], has_index: true, loses_half: false }
     }
 
+    /// Their size is fixed.
     pub fn many_tables(_rows: u32) -> Self {
         Self { name: "200_tables", tables: 200, ..Self::ordinary(500) }
     }

@@ -49,7 +49,10 @@ pub fn start(set: &Path, postgres_url: &str, tls: Option<&Certificates>) -> Resu
         }
         std::thread::sleep(Duration::from_millis(100));
     }
-    Ok(format!("mssql://sa:{password}@127.0.0.1:{port}?TrustServerCertificate=true"))
+    // On a busy machine its logins, which each open a connection to PostgreSQL, can take many seconds.
+    Ok(format!(
+        "mssql://sa:{password}@127.0.0.1:{port}?TrustServerCertificate=true&connect_timeout=60"
+    ))
 }
 
 /// Starts it in a temporary set, on that set's PostgreSQL or else on that of the environment.
