@@ -119,7 +119,7 @@ fn configure(url: &Url) -> Result<Config> {
     for (name, value) in url.query_pairs() {
         match (name.to_lowercase().as_str(), value.to_lowercase().as_str()) {
             ("trustservercertificate", "true") => config.trust_cert(),
-            ("trustservercertificate", "false") => {}
+            ("trustservercertificate", "false") | ("connect_timeout", _) => {}
             ("ssl-ca", _) => config.trust_cert_ca(value),
             ("encrypt", "true") => config.encryption(EncryptionLevel::Required),
             ("encrypt", "false") => config.encryption(EncryptionLevel::Off),
