@@ -13,7 +13,7 @@ use super::database::{Database, Fingerprint};
 use super::measure::Cost;
 use super::peer::Peers;
 use super::trial::{Results, Trial};
-use super::workload::Rival;
+use super::workload::{Rival, Work};
 
 impl Trial<'_> {
     pub fn first_loads(&self) -> Result<Results> {
@@ -48,7 +48,10 @@ impl Trial<'_> {
             None => self.bench.rowtide.sync(source, target, &[])?.0,
             Some((_, Rival::Server)) => {
                 let files = Files::of(&self.kept()?)?;
-                target.importing(|| files.load(target))?
+                match self.workload.work {
+                    Work::LoadWithFiles => files.load(target)?,
+                    _ => target.importing(|| files.load(target))?,
+                }
             }
             Some((peers, rival)) => peers.load(rival, &source.url(), target)?,
         };
