@@ -20,7 +20,7 @@ use tokio::task::JoinHandle;
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// One statement for so many takes half as long as one for each row.
+/// Rows are inserted several to a statement, with about this many values in each.
 const INSERT_VALUES: usize = 400;
 
 pub(crate) struct SqliteConnection(Arc<Mutex<rusqlite::Connection>>);
